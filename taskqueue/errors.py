@@ -1,0 +1,40 @@
+"""Every error that the library raises on purpose. Each message names the cause and the remedy."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+class TaskQueueError(Exception):
+    """The base of all of this package's errors."""
+
+
+class InvalidInput(TaskQueueError, ValueError):
+    """An argument or a setting was refused, and nothing was stored."""
+
+
+class TaskNotFound(TaskQueueError, LookupError):
+    """No task has this id: it never existed, was removed, or has expired."""
+
+
+class Unavailable(TaskQueueError):
+    """Redis cannot be reached just now. The same call may work later."""
+
+
+class StoreFull(TaskQueueError):
+    """Redis is at its memory limit."""
+
+
+class NewerFormat(TaskQueueError):
+    """The data was written by a later release."""
+
+
+class TaskError(TaskQueueError):
+    """A task ended without giving what was asked of it."""
+
+    def __init__(self, message: str, status: Mapping[str, Any], output: str) -> None:
+        super().__init__(message, status, output)
+        self.status = status
+        self.output = output
+
+    def __str__(self) -> str:
+        return str(self.args[0])
