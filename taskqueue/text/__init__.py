@@ -1,0 +1,1 @@
+"""Text derived from output bytes: terminal clean-up, patterns and progress. No I/O."""
