@@ -30,7 +30,7 @@ class Pattern:
         self._compiled = compiled
         self.pattern = compiled.pattern
         self.groups = compiled.groups
-        self.group_names = frozenset(compiled.groupindex)
+        self.group_numbers = dict(compiled.groupindex)
 
     def search(self, text: str, pos: int = 0, timeout: float = 1.0) -> regex.Match[str] | None:
         """Return the first match from `pos` on, or raise PatternTooSlow after `timeout` seconds."""

@@ -1,0 +1,60 @@
+"""The words that tell progress from other numbers, all in lower case."""
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Directly before a count, these name what is being counted through: "Epoch 3/10".
+STEPS = _words("""
+    batch chunk epoch episode fold iter iteration phase progress stage step steps trial
+""")
+
+# Things that are often counted through, but not always: "File 3/10", "Page 1 of 5".
+ITEMS = _words("""
+    case check document example file frame image item job layer migration module package page part record
+    round row run sample scenario segment shard spec suite table target task test
+""")
+
+# In the words before a number, these say that work is under way.
+WORK = _words("""
+    analysing analyzing applying archiving building bundling cloning collecting compiling compressing
+    computing converting copying counting crawling decoding decompressing deleting deploying download
+    downloaded downloading embedding encoding evaluating executed executing exporting extracted extracting
+    fetched fetching generating hashing importing indexed indexing ingesting installing linking loading
+    migrated migrating packing parsing processed processing progress pulling pushing reading receiving
+    rendered rendering resolving restoring saving scanned scanning sending syncing testing training
+    transcoding transferred transferring transforming unpacking updating upgrading upload uploaded
+    uploading validating verifying writing
+""")
+
+# Next to a number, these say that it is the part already done.
+DONE = _words("complete completed done finished processed downloaded uploaded copied transferred")
+
+# A number with one of these beside it is a measurement, a setting or a retry, whatever its shape.
+MEASURES = _words("""
+    acc accuracy allocated attempt attempts auc avail availability available average avg battery bleu
+    branch branches brightness budget cache canary capacity chance change charge charging compression
+    confidence connections cov cover coverage covered cpu cpus credits date decrease deflated discount disk
+    dropout dropped duplicates efficiency em f1 faster free full funcs functions gpu grade growth heap hit
+    hits humidity idle improvement increase inflated inodes iowait larger latency left less level limit
+    load loss lost map match max mean median mem memory mfu min miss misses missing more occupancy odds off
+    opacity overhead percentile pool precision probability quality quota ram rate rated rating ratio recall
+    reconnect reconnecting reduction remaining replicas retries retry retrying rss saved savings scale
+    score scored scores share signal similarity slots slower smaller space sparsity speedup split stars
+    statements stmts storage swap sys temp temperature threshold tolerance tries try uptime usage use used
+    using util utilisation utilization version vol volume votes vram wer win wins zoom
+""")
+
+# Likewise for a tally of results, unless the number has a progress shape of its own: "FAILED [ 40%]".
+OUTCOMES = _words("""
+    active agree alive busy correct error errors fail failed failing failure failures flaky healthy
+    incorrect invalid killed matched matches online pass passed passing ready skipped succeeded success
+    successful successfully survived unhealthy up valid wrong
+""")
+
+# Directly before a number, these make it part of a sentence: "resized to 50%".
+LINKS = _words("""
+    a about above almost and approximately are around at below by for from has in is nearly of on only or
+    over than the to under was were with
+""")
