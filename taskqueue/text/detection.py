@@ -22,16 +22,19 @@ class _Series(NamedTuple):
 class Detector:
     """Reads progress from ordinary output."""
 
-    __slots__ = ("_series", "_shown", "pace")
+    __slots__ = ("_series", "_shown", "open_label", "pace")
 
     def __init__(self) -> None:
         self.pace: Pace | None = None
+        # What stood before the number, if the reading is drawn in place and so may yet give way to "done".
+        self.open_label: str | None = None
         self._series: dict[str, _Series] = {}
         self._shown: str | None = None
 
     def copy(self) -> "Detector":
         twin = Detector()
         twin.pace, twin._series, twin._shown = self.pace, dict(self._series), self._shown
+        twin.open_label = self.open_label
         return twin
 
     def read(self, text: str, now: float, max_lines: int, unfinished: bool = False) -> int:
@@ -45,13 +48,31 @@ class Detector:
             position = len(flat) if end < 0 else end
             spans.append((start, position))
         count = len(spans)
-        del spans[min(_EARLIEST_LINES, max_lines // 2) : -max_lines]
+        del spans[0 if unfinished else min(_EARLIEST_LINES, max_lines // 2) : -max_lines]
+        position = 0
         for start, end in spans:
             redrawn = "\r" in (text[start - 1 : start], text[end : end + 1])
             sighting = sight(text[start:end], redrawn)
             if sighting and not (unfinished and end == len(text) and self._may_be_cut(sighting)):
+                before = self.pace
                 self._follow(sighting, redrawn, now)
+                if self.pace is not before:
+                    self.open_label, position = sighting.label if redrawn else None, end
+        self._close(text, position)
         return count
+
+    def _close(self, text: str, position: int) -> None:
+        """Withdraw a reading that "done" overwrites, or apt's last "50%" would stand for the whole run."""
+        if self.open_label is None:
+            return
+        end = text.find("\n", position)
+        for redraw in text[position : None if end < 0 else end].rsplit("\r", 8)[-8:]:
+            if redraw.removeprefix(self.open_label).strip(" .!").lower() in ("done", "ok"):
+                if self.pace and self.pace.amount.fraction < 1:
+                    self.pace = self._shown = None
+                end = 0
+        if end >= 0:
+            self.open_label = None
 
     def _may_be_cut(self, sighting: Sighting) -> bool:
         """Tell whether "3/10" may be the start of "3/100", going by the total so far."""

@@ -60,7 +60,7 @@ class HintReader:
         self._timeouts = 0
         # Text that matching lines probably hold. It only guides the look into a flood, so a guess will do.
         bare = re.sub(r"\\.|\[[^]]*\]|\{[^}]*\}|\(\?P?<\w+>|.[?*]", "\0", self._pattern.pattern)
-        self.landmark = max(re.findall(r"\w[\w :=-]*", bare), key=len, default="").encode()
+        self.landmark = max(re.findall(r"\w[\w :=-]*", bare), key=len, default="")
 
     @property
     def given_up(self) -> bool:

@@ -21,12 +21,13 @@ _OSC_BYTES = 24
 # fixed estimates, so that the same input always gives the same reading. Only a hint's time is measured.
 _CREDIT_LIMIT = 10_000.0
 _CREDIT_PER_SECOND = 10_000.0
-_CREDIT_PER_BYTE = 0.00025
-_COST_PER_LOOK = 30.0
+_CREDIT_PER_BYTE = 0.00015
+_COST_PER_LOOK = 50.0
 _COST_PER_BYTE_SCANNED = 0.002
+_COST_PER_SLASH_SCANNED = 0.04
 _COST_PER_BYTE_READ = 0.015
 _COST_PER_CANDIDATE = 1.0
-_COST_PER_LINE_JUDGED = 25.0
+_COST_PER_LINE_JUDGED = 50.0
 
 _READ_WHOLE_BYTES = 32768
 _UNREAD_BYTES = 1024
@@ -74,7 +75,10 @@ class ProgressTracker:
         recent = recent.removesuffix(self._unread)
         if len(recent) > 2 * _READ_WHOLE_BYTES:
             cut = line_start(recent, len(recent) - _READ_WHOLE_BYTES)
-            recent = excerpt(recent[:cut], [reader.landmark] if reader.landmark else [], True) + recent[cut:]
+            recent = (
+                excerpt(recent[:cut], [reader.landmark.encode()] if reader.landmark else [], True)
+                + recent[cut:]
+            )
         amount = reader.read(readable(recent).replace("\r", "\n"), _CREDIT_LIMIT / 1e6)
         self._hint, self._tentative = reader, None
         self._hinted = advance(None, amount, now) if amount else None
@@ -114,29 +118,41 @@ class ProgressTracker:
 
     def _read(self, data: bytes, now: float) -> None:
         if len(data) > _READ_WHOLE_BYTES or len(data) * _COST_PER_BYTE_READ > self._credit + _COST_PER_LOOK:
+            # Half of the credit is kept for the chunks that may hold a progress line.
+            if self._credit < _CREDIT_LIMIT / 2 and not self._is_promising(data):
+                return
             scan_cost = len(data) * _COST_PER_BYTE_SCANNED
             thorough = self._credit > scan_cost + _CREDIT_LIMIT / 10
-            self._credit -= _COST_PER_LOOK + (scan_cost if thorough else 0)
+            self._credit -= _COST_PER_LOOK
+            if thorough:
+                self._credit -= scan_cost + data.count(b"/") * _COST_PER_SLASH_SCANNED
             data = excerpt(data, self._landmarks() if thorough else [], thorough)
         self._credit -= len(data) * _COST_PER_BYTE_READ
-        if not self._hint and b"%" not in data and b"/" not in data and b" of " not in data:
+        expecting = self._hint or self._detector.open_label is not None
+        if not expecting and b"%" not in data and b"/" not in data and b" of " not in data:
             return
         text = readable(data)
         if amount := self._read_hint(text):
             self._hinted = advance(self._hinted, amount, now)
         max_lines = max(4, int(self._credit / 4 / _COST_PER_LINE_JUDGED))
         candidates = self._detector.read(text, now, max_lines)
-        self._credit -= candidates * _COST_PER_CANDIDATE + min(candidates, max_lines) * _COST_PER_LINE_JUDGED
+        self._credit -= (
+            candidates * _COST_PER_CANDIDATE + min(candidates, max_lines + 2) * _COST_PER_LINE_JUDGED
+        )
+
+    def _is_promising(self, data: bytes) -> bool:
+        if self._hint and self._hint.landmark and all(byte in data for byte in self._hint.landmark.encode()):
+            return True
+        return b"%" in data or b"/" in data
 
     def _landmarks(self) -> list[bytes]:
         """Text that the next progress line will probably hold."""
         marks = [self._hint.landmark] if self._hint else []
         if pace := self._detector.pace:
-            total, phase = pace.amount.total, pace.amount.phase
-            marks += (
-                [f"/{total}".encode(), f"of {total}".encode()] if total else [phase[1:].encode() or b"%]"]
-            )
-        return [mark for mark in marks if mark]
+            # The phase's word is cut so that it matches with or without a capital.
+            total, word = pace.amount.total, pace.amount.phase[1:]
+            marks += [f"/{total}", f"of {total}"] if total else [word or "%]"]
+        return [mark.encode() for mark in marks if mark]
 
     def _read_hint(self, text: str, known: Amount | None = None) -> Amount | None:
         if self._hint is None or self._credit < -_CREDIT_LIMIT:
@@ -154,7 +170,7 @@ class ProgressTracker:
         text = readable(self._unread)
         amount = self._read_hint(text, self._hinted.amount if self._hinted else None)
         detector = self._detector.copy()
-        detector.read(text, self._fed_at, 6, unfinished=True)
+        detector.read(text, self._fed_at, 3, unfinished=True)
         return advance(self._hinted, amount, self._fed_at) if amount else self._hinted, detector.pace
 
     def _read_osc(self, data: bytes, now: float) -> None:

@@ -1,12 +1,13 @@
 """Picks the lines of a large chunk that are worth a close look, and prepares bytes for reading."""
 
 import re
+from itertools import islice
 
 from taskqueue.text.terminal import without_escapes
 
 _LINE_BYTES = 512
 _HITS = 3
-_COUNT = re.compile(rb"/(?<=\d/)\d++(?![/.\w])(?<!/\d\d/\d\d)")
+_COUNT = re.compile(rb"/(?<=\d/)\d++(?![/.\w])(?<!/\d\d/\d\d)(?<!/\d\d/\d{4})")
 _BLANK = re.compile(rb"\x1b\[\d*C")
 
 
@@ -45,8 +46,8 @@ def excerpt(data: bytes, landmarks: list[bytes], thorough: bool) -> bytes:
                 break
             places.append(at)
             at = data.rfind(mark, 0, line_start(data, at))
-    if thorough and places:
-        counts = [found.start() for found, _ in zip(_COUNT.finditer(data), range(2000), strict=False)]
+    if thorough and b"/" in data:
+        counts = [found.start() for found in islice(_COUNT.finditer(data), 500)]
         places += counts[:_HITS] + counts[-_HITS:]
     edge = 2048 if thorough else 128
     spans = [(0, edge), (max(0, len(data) - edge), len(data)), *((at, at) for at in places)]

@@ -2,6 +2,7 @@
 
 import re
 from enum import IntEnum
+from itertools import islice
 from typing import NamedTuple
 
 from taskqueue.text.amounts import Amount, read_count, read_number
@@ -24,8 +25,11 @@ class Sighting(NamedTuple):
     series: str
     # The number ends the line, so it may be cut short if the line is unfinished.
     at_end: bool
+    # The line up to the number or its bar.
+    label: str
 
 
+_NUMBERS_PER_LINE = 4
 _NUMBER = r"\d{1,15}+(?:[,.]\d{1,3}+){0,4}+"
 _UNIT = r"(?:\ ?(?:[kKMGT]i?B|B)|[kKMGT])"
 # The lookarounds rule out dates, times, paths, versions, addresses, signed changes and URL escapes.
@@ -37,46 +41,60 @@ _CANDIDATE = re.compile(
     )"""
 )
 _FRAMED_BAR = (
-    r"\[(?=[^\]]*[#=>*█-▏━■]|\ {8})[-#=>*._ ░-▓█-▏━─╸╺■□·]{5,}+\]"
-    r"|\|(?=[^|]*[#█-▏]|\ {10}\|)[#\d ░-▓█-▏]{3,}+\|"
+    r"\[(?=[^\]]*[#=>*█-▏━■]|\ {8}|-{8})[-#=>*._ ░-▓█-▏━─╸╺■□·]{5,}+\]"
+    r"|\|(?=[^|]*[#█-▏]|\ {10}\|)[#\d ░-▓█-▏]{3,}+\||<[=-]{8,}+>"
 )
-_BAR = rf"(?P<framed>{_FRAMED_BAR})|(?P<loose>[░-▓█-▏━╸╺■□▰▱]{{4,}}+|(?<!\S)\#++(?=\ +\d+\.\d%\s*$))"
-_BARS = re.compile(_BAR)
+_LOOSE_BAR = r"[░-▓█-▏━╸╺■□▰▱]{4,}+|^\#++(?=\ +\d+\.\d%\s*$)"
+_BARS = re.compile(rf"(?=[\[|<#━-▱])(?:(?P<framed>{_FRAMED_BAR})|{_LOOSE_BAR})")
 _TRACK = re.compile("[░╸╺□▱]")
-_TIME_LEFT = re.compile(
-    r"\b(?:eta|ETA)\b|\d<[\d?]|[\d?] ?(?:it/s|s/it)|/s\s+\d+:\d\d|\d\w? (?:remaining|left)\b"
-)
+_TIME_LEFT = re.compile(r"\beta:? +[-\d?]|\d eta\b|:\d\d<[\d?]|[\d?] ?(?:it/s|s/it)|/s +\d+:\d\d")
 # Words that stand alone, and so are not part of a path or a name.
 _WORD = re.compile(r"(?<![\w/.-])(?<!::)[a-z][a-z0-9_]*+(?![/-]|\.\w|::)")
-_CLAUSE_END = re.compile(r".*(?:[,;|%]| - |\. )")
+_CLAUSE_END = re.compile(r".*(?:[,;|%]| - |[^.]\. )")
 _FOLLOWING_WORDS = re.compile(r"[\])]?((?: [a-z][a-z0-9]*+(?![/_-]|\.\w|[:=] ?\d)){1,4})")
-_LOG_PREFIX = re.compile(r"(?:[\W\d]|\[[^\]]*+\]|(?<=\d)[tz]|info|debug)*+")
+_LOG_PREFIX = re.compile(r"(?:\[[^\]]*+\]|[\W\d]|(?<=\d)[tz]|info|debug)*+")
+_NAMED_STEP = re.compile(r"(?:#\d+|=>) (?:cached )?\[[\w./ -]+")
 _LOOSE_NUMBER = re.compile(r"(?<![^\s\[(#=])\d[\d.,:TZ+-]*+[a-zA-Z]{0,3}\b")
 _TABLE_CELLS = re.compile(r"(?:[\s|]\d[\d.,]*+[a-z]{0,3}[\s|]*?){2}[\s|]+$")
+_PERCENTILE_VALUE = re.compile(r"\s*+(?:<|(?:in |:)?\s*+[\d.]++ ?(?:[mun]?s|secs)?\s*+(?:$|\())")
 _CLOCK = re.compile(r",? +(?:at )?\d\d?:\d\d")
 
 
 def sight(line: str, redrawn: bool) -> Sighting | None:
     """Return the line's best candidate for progress. `redrawn` says that the line is written in place."""
-    found: list[Sighting] = []
-    numbers = [number for number, _ in zip(_CANDIDATE.finditer(line), range(5), strict=False)]
-    for number in numbers:
-        amount = _amount(number)
-        if amount and (sighting := _judge(number, amount, redrawn)):
-            found.append(sighting)
-    if not found:
+    best = None
+    numbers = [
+        (number, amount)
+        for number in islice(_CANDIDATE.finditer(line), _NUMBERS_PER_LINE)
+        if (amount := _amount(number))
+    ]
+    refused = []
+    for number, amount in numbers:
+        sighting = _judge(number, amount, redrawn)
+        if sighting is None:
+            refused.append(amount)
+        elif best is None or sighting.evidence > best.evidence:
+            best = sighting
+            if best.evidence is Evidence.METER:
+                break
+    if best is None:
         return None
-    best = max(found, key=lambda sighting: sighting.evidence)
-    if len(found) == len(numbers) == 1:
-        return best
-    for other in found:
+    if best.evidence is Evidence.BARE:
+        # What rules out one half of "Coverage 80% (40/50)" rules out the other.
+        restated = any(_agree(best.amount, amount) for amount in refused)
+        if restated or sum(amount.total is None for _, amount in numbers) > 1:
+            return None
+    for number, amount in numbers:
         # "11% (7/62)" says one thing twice, and the count says it better.
-        if other.amount.total and abs(other.amount.fraction - best.amount.fraction) <= 0.0101:
-            return best if best.amount.total else best._replace(amount=other.amount, at_end=other.at_end)
-    # Bare numbers that only share a line with a rejected percentage are a row of statistics.
-    if best.evidence is Evidence.BARE and sum(bool(number["percent"]) for number in numbers) > 1:
-        return None
+        if best.amount.total is None and _agree(best.amount, amount):
+            amount = amount._replace(phase=best.amount.phase)
+            return best._replace(amount=amount, at_end=number.end() == len(line))
     return best
+
+
+def _agree(one: Amount, other: Amount) -> bool:
+    """Tell whether a percentage and a count say the same."""
+    return (one.total is None) != (other.total is None) and abs(one.fraction - other.fraction) <= 0.0101
 
 
 def _amount(number: re.Match[str]) -> Amount | None:
@@ -85,75 +103,120 @@ def _amount(number: re.Match[str]) -> Amount | None:
         return Amount(percent / 100) if percent is not None and percent <= 100 else None
     current, total = number["current"], number["total"]
     # Padding that does not match the total's width is a date: "03/2026", "1/05".
-    if len(current) != len(total) and any(re.match(r"0\d", half) for half in (current, total)):
+    if len(current) != len(total) and any(
+        half[0] == "0" and half[1:2].isdigit() for half in (current, total)
+    ):
         return None
     amount = read_count(current, total)
     return amount if amount and (amount.current or 0) <= (amount.total or 0) else None
 
 
+class _Setting:
+    """What stands around one number on its line, in lower case."""
+
+    def __init__(self, number: re.Match[str]) -> None:
+        line = number.string
+        total = number["total"] or "100"
+        self.is_percent = bool(number["percent"])
+        self.is_whole = total.replace(",", "").isdecimal()
+        self.is_size = total[-1].isalpha()
+        self.before, self.after = line[: number.start()].lower(), line[number.end() :].lower()
+        pair = self.before.rstrip()[-1:] + self.after.lstrip()[:1]
+        self.bracket = pair[0] if pair in ("[]", "()") else ""
+        self.bar = _bar_beside(number)
+        self.label = line[: min(self.bar.start(), number.start()) if self.bar else number.start()]
+
+        label = self.label.lower().rstrip(" .:=[(|")[-80:]
+        clause = _CLAUSE_END.match(label)
+        names = _WORD.findall(label, clause.end() if clause else 0)
+        earlier = "_".join(names).split("_")
+        following = _FOLLOWING_WORDS.match(self.after)
+        self.word_before = earlier[-1] if label.endswith(earlier[-1]) else ""
+        self.words_after: list[str] = following[1].split() if following else []
+        self.work = next(filter(WORK.__contains__, earlier[-6:]), "")
+        self.measured = not MEASURES.isdisjoint(earlier[-4:])
+        rest = self.before + self.after
+        self.timed = ("eta" in rest or "/s" in rest or "s/it" in rest) and bool(_TIME_LEFT.search(rest))
+
+
 def _judge(number: re.Match[str], amount: Amount, redrawn: bool) -> Sighting | None:
-    line = number.string
-    before, after = line[: number.start()].lower(), line[number.end() :].lower()
-    lead, rest = before.rstrip(), after.lstrip()
-    bracket = lead[-1] if lead[-1:] + rest[:1] in ("[]", "()") else ""
-    bar = _bar_beside(number)
-    label = before[: bar.start()] if bar and bar.start() < number.start() else before
-    label = label.rstrip(" .:=[(|")[-80:]
-    clause = _CLAUSE_END.match(label)
-    words = [word for name in _WORD.findall(label, clause.end() if clause else 0) for word in name.split("_")]
-    word = words[-1] if words and label.endswith(words[-1]) else ""
-    following = _FOLLOWING_WORDS.match(after)
-    later = following[1].split() if following else []
-    work = next((word for word in words[-6:] if word in WORK), "")
-    measured = not MEASURES.isdisjoint(words[-4:])
-    timed = _TIME_LEFT.search(line) is not None
-    plain = bool(number["percent"]) or number["total"].replace(",", "").isdecimal()
+    at = _Setting(number)
+    evidence = _evidence(at, redrawn)
+    if evidence is None:
+        return None
+    if at.is_percent:
+        series = _LOOSE_NUMBER.sub("0", at.label).strip()[-80:]
+    else:
+        series = f"{at.bracket or at.word_before}/{amount.total}"
+    phase = "" if evidence is Evidence.BRACKETS else at.work
+    return Sighting(amount._replace(phase=phase), evidence, series, not (at.after or at.is_percent), at.label)
 
-    if bar and (timed or redrawn or bar["framed"] or _TRACK.search(bar[0])):
+
+def _evidence(at: _Setting, redrawn: bool) -> Evidence | None:
+    """Shape outranks words: "[3/10] Testing memory" is progress, and "memory 3/10" is not."""
+    if at.bar and (at.timed or redrawn or at.bar["framed"] or _TRACK.search(at.bar[0])):
         # "Memory [####  ] 40%" is a gauge, where "Copying disk [####  ] 40%" is work.
-        if (measured or not MEASURES.isdisjoint(later[:1])) and not (work or timed):
-            return None
-        evidence = Evidence.METER
-    elif (bracket and plain and _LOG_PREFIX.fullmatch(lead[:-1]) and not _CLOCK.match(rest, 1)) or (
-        bracket == "[" and plain and rest.rstrip() == "]" and _ends_a_report(lead, word)
-    ):
-        evidence = Evidence.BRACKETS
-    elif word in STEPS and (not number["percent"] or word == "progress") and not (measured and not work):
-        evidence = Evidence.WORDING
-    elif (
-        not MEASURES.isdisjoint(later[:3])
-        or word in MEASURES
-        or (measured and not work)
-        or (word in OUTCOMES and not bracket)
-        or (word not in ITEMS and not OUTCOMES.isdisjoint(later))
-    ):
+        gauge = at.measured or at.word_before in OUTCOMES or not MEASURES.isdisjoint(at.words_after[:1])
+        return None if gauge and not (at.work or at.timed) else Evidence.METER
+    if not (at.is_whole or at.is_size or at.timed):
         return None
-    elif timed:
-        evidence = Evidence.WORDING
-    elif number["percent"] and later[:1] == ["of"] and DONE.isdisjoint(later):
+    if _is_set_apart(at):
+        return Evidence.BRACKETS
+    if at.word_before == "progress" or (at.word_before in STEPS and not at.is_percent):
+        return Evidence.WORDING
+    if _is_statistic(at):
         return None
-    elif (
-        not DONE.isdisjoint(later[:2])
-        or (word in DONE and not number["percent"])
-        or (
-            work
-            and not measured
-            and word not in LINKS
-            and (word == work or not later or not number["percent"])
-        )
-    ):
-        evidence = Evidence.WORDING
-    elif not plain or _CLOCK.match(after) or _TABLE_CELLS.search(" " + before[-40:]):
-        return None
-    else:
-        evidence = Evidence.BARE
+    if at.timed or _is_worded_as_work(at):
+        return Evidence.WORDING
+    return None if at.is_size or _is_data(at) else Evidence.BARE
 
-    if number["percent"]:
-        series = _LOOSE_NUMBER.sub("0", line[: bar.start() if bar else number.start()]).strip()[-80:]
-    else:
-        series = f"{bracket or word}/{amount.total}"
-    phase = "" if evidence is Evidence.BRACKETS else work
-    return Sighting(amount._replace(phase=phase), evidence, series, not after and not number["percent"])
+
+def _is_set_apart(at: _Setting) -> bool:
+    """Build tools open a line with "[3/10]", and test runners close one with "[ 40%]"."""
+    if not at.bracket:
+        return at.after[:1] == "]" and _NAMED_STEP.fullmatch(at.before.strip()) is not None
+    lead, rest = at.before.rstrip()[:-1], at.after.lstrip()[1:]
+    if not at.is_whole:
+        return False
+    if _LOG_PREFIX.fullmatch(lead):
+        # Round brackets after figures restate them: "1,024 (40%)".
+        restates = at.bracket == "(" and (at.is_percent or not rest.strip())
+        return not restates and not _CLOCK.match(rest)
+    if at.bracket == "(" or rest.strip():
+        return False
+    # "Battery: [80%]" is a labelled value.
+    return lead[-1:] == " " and at.word_before not in MEASURES and not lead.rstrip().endswith(":")
+
+
+def _is_statistic(at: _Setting) -> bool:
+    if (at.measured and not at.work) or not MEASURES.isdisjoint([at.word_before, *at.words_after[:3]]):
+        return True
+    if at.word_before in OUTCOMES and not at.bracket:
+        return True
+    # "Test 3/10 passed" counts through tests, where "3/10 tests passed" is a tally.
+    counted = at.word_before in ITEMS or at.word_before in DONE or at.word_before in WORK
+    if (at.is_percent or not counted) and not OUTCOMES.isdisjoint(at.words_after):
+        return True
+    share = at.is_percent and at.words_after[:1] == ["of"]
+    return share and not at.timed and DONE.isdisjoint(at.words_after)
+
+
+def _is_worded_as_work(at: _Setting) -> bool:
+    if not DONE.isdisjoint(at.words_after[:2]) or (at.word_before in DONE and not at.is_percent):
+        return True
+    if not at.work or at.measured or at.word_before in LINKS:
+        return False
+    # "Applying 20% markup" goes on to say what the percentage is of.
+    return not (at.is_percent and (at.words_after or at.before.endswith("=")))
+
+
+def _is_data(at: _Setting) -> bool:
+    """Dates before a time, table rows, percentiles and source code all rise without being progress."""
+    if _CLOCK.match(at.after) and not at.is_percent:
+        return True
+    if at.is_percent and not at.before.strip() and _PERCENTILE_VALUE.match(at.after):
+        return True
+    return at.after[:1] in (";", '"', "'") or _TABLE_CELLS.search(" " + at.before[-40:]) is not None
 
 
 def _bar_beside(number: re.Match[str]) -> re.Match[str] | None:
@@ -164,8 +227,3 @@ def _bar_beside(number: re.Match[str]) -> re.Match[str] | None:
         if not gap.strip(" []()|:"):
             return bar
     return None
-
-
-def _ends_a_report(lead: str, word: str) -> bool:
-    """Test runners set "[ 40%]" apart at the right margin. "Battery: [80%]" is a labelled value."""
-    return lead.endswith("  [") or (word not in MEASURES and lead.endswith(" [") and not lead.endswith(": ["))

@@ -21,11 +21,12 @@ _SHORT = rb"[ -/]{0,4}+"
 _ANY = _CSI + rb"[@-~]?|" + _STRING + rb"(?:\x07|\x1b\\)?|" + _SHORT + rb"[0-~]?"
 _MOVE = r"\[([0-9;]{0,256}+)([@A-HJKPX`adfsu])|([78])"
 
-_ESCAPE = re.compile(rb"\x1b(?:" + _ANY + rb")")
-_UNFINISHED_ESCAPE = re.compile(rb"\x1b(?:" + _CSI + rb"|" + _STRING + rb"\x1b?|" + _SHORT + rb")\Z")
-_INERT_ESCAPE = re.compile(rb"\x1b(?:\[[0-9;]{0,256}+m|(?!" + _MOVE.encode() + rb")(?:" + _ANY + rb"))")
-_CURSOR_CODE = re.compile(r"\r|\x08|\x1b(?:" + _MOVE + ")")
-_C1_CONTROL = re.compile("[\x80-\x9f]")
+# Kept as source: `re` compiles and caches each on first use, which plain output never needs.
+_ESCAPE = rb"\x1b(?:" + _ANY + rb")"
+_UNFINISHED_ESCAPE = rb"\x1b(?:" + _CSI + rb"|" + _STRING + rb"\x1b?|" + _SHORT + rb")\Z"
+_INERT_ESCAPE = rb"\x1b(?:\[[0-9;]{0,256}+m|(?!" + _MOVE.encode() + rb")(?:" + _ANY + rb"))"
+_CURSOR_CODE = r"\r|\x08|\x1b(?:" + _MOVE + ")"
+_C1_CONTROL = "[\x80-\x9f]"
 _DROPPED = bytes(byte for byte in (*range(32), 127) if byte not in b"\t\n\r\b\x1b")
 
 
@@ -51,16 +52,16 @@ class Cleaner:
         data = self._open_escape + data
         self._open_escape = b""
         if b"\x1b" in data:
-            if unfinished := _UNFINISHED_ESCAPE.search(data, max(0, len(data) - _LONGEST_ESCAPE)):
+            if unfinished := re.compile(_UNFINISHED_ESCAPE).search(data, len(data) - _LONGEST_ESCAPE):
                 data, self._open_escape = data[: unfinished.start()], unfinished[0]
-            data = _INERT_ESCAPE.sub(b"", data)
+            data = re.sub(_INERT_ESCAPE, b"", data)
         data = self._open_character + data.translate(None, _DROPPED)
         if b"\r" in data:
             data = data.replace(b"\r\n", b"\n")
         text, used = utf_8_decode(data, "replace", False)
         self._open_character = data[used:]
         if b"\xc2" in data:
-            text = _C1_CONTROL.sub("", text)
+            text = re.sub(_C1_CONTROL, "", text)
         if "\r" in text or "\b" in text:
             return self._replay(text)
         if "\x1b" not in text:
@@ -84,7 +85,7 @@ class Cleaner:
     def _replay(self, text: str) -> str:
         settled = []
         position = 0
-        for code in _CURSOR_CODE.finditer(text):
+        for code in re.finditer(_CURSOR_CODE, text):
             if code.start() > position:
                 settled.append(self._write(text[position : code.start()]))
             position = code.end()
@@ -175,10 +176,10 @@ def whole_end(data: bytes, at: int) -> int:
     end counts as whole, since many progress bars stop there.
     """
     at = max(0, min(at, len(data)))
-    for escape in _ESCAPE.finditer(data, max(0, at - _LONGEST_ESCAPE), at + _LONGEST_ESCAPE):
+    for escape in re.compile(_ESCAPE).finditer(data, max(0, at - _LONGEST_ESCAPE), at + _LONGEST_ESCAPE):
         if escape.start() >= at:
             break
-        if _UNFINISHED_ESCAPE.match(data, escape.start()):
+        if re.compile(_UNFINISHED_ESCAPE).match(data, escape.start()):
             return escape.start()
         if escape.end() >= at:
             return escape.end()
@@ -246,4 +247,4 @@ def preview(tail: bytes, chars: int) -> str:
 
 def without_escapes(data: bytes, replacement: bytes = b"") -> bytes:
     """Remove every escape code without obeying it. Cursor and erase codes become `replacement`."""
-    return _ESCAPE.sub(replacement, _INERT_ESCAPE.sub(b"", data)) if b"\x1b" in data else data
+    return re.sub(_ESCAPE, replacement, re.sub(_INERT_ESCAPE, b"", data)) if b"\x1b" in data else data

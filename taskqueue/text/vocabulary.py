@@ -20,16 +20,16 @@ ITEMS = _words("""
 WORK = _words("""
     analysing analyzing applying archiving building bundling cloning collecting compiling compressing
     computing converting copying counting crawling decoding decompressing deleting deploying download
-    downloaded downloading embedding encoding evaluating executed executing exporting extracted extracting
+    downloaded downloading embedding encoding evaluating executing exporting extracted extracting
     fetched fetching generating hashing importing indexed indexing ingesting installing linking loading
-    migrated migrating packing parsing processed processing progress pulling pushing reading receiving
-    rendered rendering resolving restoring saving scanned scanning sending syncing testing training
-    transcoding transferred transferring transforming unpacking updating upgrading upload uploaded
-    uploading validating verifying writing
+    migrated migrating packing parsing processed processing progress pulling pushing reading rebasing
+    receiving rendered rendering resolving restoring saving scanned scanning sending syncing testing
+    training transcoding transferred transferring transforming unpacking updating upgrading upload
+    uploaded uploading validating verifying writing
 """)
 
 # Next to a number, these say that it is the part already done.
-DONE = _words("complete completed done finished processed downloaded uploaded copied transferred")
+DONE = _words("complete completed done executed finished processed downloaded uploaded copied")
 
 # A number with one of these beside it is a measurement, a setting or a retry, whatever its shape.
 MEASURES = _words("""
