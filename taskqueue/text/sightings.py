@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from taskqueue.text.amounts import Amount, read_count, read_number
-from taskqueue.text.vocabulary import DONE, ITEMS, LINKS, MEASURES, OUTCOMES, STEPS, WORK
+from taskqueue.text.vocabulary import ALSO_NOUNS, DONE, ITEMS, LINKS, MEASURES, OUTCOMES, STEPS, WORK
 
 
 class Evidence(IntEnum):
@@ -44,10 +44,10 @@ _FRAMED_BAR = (
     r"\[(?=[^\]]*[#=>*█-▏━■]|\ {8}|-{8})[-#=>*._ ░-▓█-▏━─╸╺■□·]{5,}+\]"
     r"|\|(?=[^|]*[#█-▏]|\ {10}\|)[#\d ░-▓█-▏]{3,}+\||<[=-]{8,}+>"
 )
-_LOOSE_BAR = r"[░-▓█-▏━╸╺■□▰▱]{4,}+|^\#++(?=\ +\d+\.\d%\s*$)"
+_LOOSE_BAR = r"[░-▓█-▏━╸╺■□▰▱]{4,}+|\#++>?-++|^\#++(?=\ +\d+\.\d%\s*$)"
 _BARS = re.compile(rf"(?=[\[|<#━-▱])(?:(?P<framed>{_FRAMED_BAR})|{_LOOSE_BAR})")
 _TRACK = re.compile("[░╸╺□▱]")
-_TIME_LEFT = re.compile(r"\beta:? +[-\d?]|\d eta\b|:\d\d<[\d?]|[\d?] ?(?:it/s|s/it)|/s +\d+:\d\d")
+_TIME_LEFT = re.compile(r"\beta[: ]+[-\d?]|\d eta\b|:\d\d<[\d?]|[\d?] ?(?:it/s|s/it)|/s +\d+:\d\d")
 # Words that stand alone, and so are not part of a path or a name.
 _WORD = re.compile(r"(?<![\w/.-])(?<!::)[a-z][a-z0-9_]*+(?![/-]|\.\w|::)")
 _CLAUSE_END = re.compile(r".*(?:[,;|%]| - |[^.]\. )")
@@ -82,7 +82,8 @@ def sight(line: str, redrawn: bool) -> Sighting | None:
     if best.evidence is Evidence.BARE:
         # What rules out one half of "Coverage 80% (40/50)" rules out the other.
         restated = any(_agree(best.amount, amount) for amount in refused)
-        if restated or sum(amount.total is None for _, amount in numbers) > 1:
+        statistics = sum(amount.total is None for _, amount in numbers) > 1 and (best.label or not redrawn)
+        if restated or statistics:
             return None
     for number, amount in numbers:
         # "11% (7/62)" says one thing twice, and the count says it better.
@@ -156,7 +157,9 @@ def _evidence(at: _Setting, redrawn: bool) -> Evidence | None:
     """Shape outranks words: "[3/10] Testing memory" is progress, and "memory 3/10" is not."""
     if at.bar and (at.timed or redrawn or at.bar["framed"] or _TRACK.search(at.bar[0])):
         # "Memory [####  ] 40%" is a gauge, where "Copying disk [####  ] 40%" is work.
-        gauge = at.measured or at.word_before in OUTCOMES or not MEASURES.isdisjoint(at.words_after[:1])
+        gauge = (
+            at.measured or at.word_before in OUTCOMES or at.after.lstrip(" (").partition(" ")[0] in MEASURES
+        )
         return None if gauge and not (at.work or at.timed) else Evidence.METER
     if not (at.is_whole or at.is_size or at.timed):
         return None
@@ -184,6 +187,8 @@ def _is_set_apart(at: _Setting) -> bool:
         return not restates and not _CLOCK.match(rest)
     if at.bracket == "(" or rest.strip():
         return False
+    if not at.is_percent and not lead.endswith("  "):
+        return False  # More often a patch's subject: "Fix the parser [1/2]".
     # "Battery: [80%]" is a labelled value.
     return lead[-1:] == " " and at.word_before not in MEASURES and not lead.rstrip().endswith(":")
 
@@ -202,9 +207,13 @@ def _is_statistic(at: _Setting) -> bool:
 
 
 def _is_worded_as_work(at: _Setting) -> bool:
-    if not DONE.isdisjoint(at.words_after[:2]) or (at.word_before in DONE and not at.is_percent):
+    if not DONE.isdisjoint(at.words_after[:2]):
+        return True
+    if not at.is_percent and (at.word_before in DONE or (at.word_before in ITEMS and at.is_whole)):
         return True
     if not at.work or at.measured or at.word_before in LINKS:
+        return False
+    if at.is_percent and at.work in ALSO_NOUNS and at.word_before != at.work:
         return False
     # "Applying 20% markup" goes on to say what the percentage is of.
     return not (at.is_percent and (at.words_after or at.before.endswith("=")))

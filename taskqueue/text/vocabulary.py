@@ -7,43 +7,46 @@ def _words(text: str) -> frozenset[str]:
 
 # Directly before a count, these name what is being counted through: "Epoch 3/10".
 STEPS = _words("""
-    batch chunk epoch episode fold iter iteration phase progress stage step steps trial
+    batch chunk episode epoch fold iter iteration phase progress stage step steps trial
 """)
 
-# Things that are often counted through, but not always: "File 3/10", "Page 1 of 5".
+# Likewise, unless a word nearby makes the count a statistic: "File 3/10".
 ITEMS = _words("""
-    case check document example file frame image item job layer migration module package page part record
-    round row run sample scenario segment shard spec suite table target task test
+    case check document example file frame image item job layer migration module package record round row
+    run sample scenario segment spec suite table target task test
 """)
 
 # In the words before a number, these say that work is under way.
 WORK = _words("""
     analysing analyzing applying archiving building bundling cloning collecting compiling compressing
     computing converting copying counting crawling decoding decompressing deleting deploying download
-    downloaded downloading embedding encoding evaluating executing exporting extracted extracting
-    fetched fetching generating hashing importing indexed indexing ingesting installing linking loading
-    migrated migrating packing parsing processed processing progress pulling pushing reading rebasing
-    receiving rendered rendering resolving restoring saving scanned scanning sending syncing testing
-    training transcoding transferred transferring transforming unpacking updating upgrading upload
-    uploaded uploading validating verifying writing
+    downloaded downloading embedding encoding evaluating executing exporting extracted extracting fetched
+    fetching generating hashing importing indexed indexing ingesting installing linking loading migrated
+    migrating packing parsing processed processing progress pulling pushing reading rebasing receiving
+    rendered rendering resolving restoring saving scanned scanning sending syncing testing training
+    transcoding transferred transferring transforming unpacking updating upgrading upload uploaded uploading
+    validating verifying writing
 """)
+
+# These often head a figure rather than work: "Training set: 80%".
+ALSO_NOUNS = _words("embedding encoding evaluating reading testing training")
 
 # Next to a number, these say that it is the part already done.
 DONE = _words("complete completed done executed finished processed downloaded uploaded copied")
 
 # A number with one of these beside it is a measurement, a setting or a retry, whatever its shape.
 MEASURES = _words("""
-    acc accuracy allocated attempt attempts auc avail availability available average avg battery bleu
-    branch branches brightness budget cache canary capacity chance change charge charging compression
-    confidence connections cov cover coverage covered cpu cpus credits date decrease deflated discount disk
-    dropout dropped duplicates efficiency em f1 faster free full funcs functions gpu grade growth heap hit
-    hits humidity idle improvement increase inflated inodes iowait larger latency left less level limit
-    load loss lost map match max mean median mem memory mfu min miss misses missing more occupancy odds off
-    opacity overhead percentile pool precision probability quality quota ram rate rated rating ratio recall
-    reconnect reconnecting reduction remaining replicas retries retry retrying rss saved savings scale
-    score scored scores share signal similarity slots slower smaller space sparsity speedup split stars
-    statements stmts storage swap sys temp temperature threshold tolerance tries try uptime usage use used
-    using util utilisation utilization version vol volume votes vram wer win wins zoom
+    acc accuracy allocated attempt attempts auc avail availability available average avg battery bleu branch
+    branches brightness budget cache canary capacity chance change charge charging compression confidence
+    connections cov cover coverage covered cpu cpus credits date decrease deflated discount disk dropout
+    dropped duplicates efficiency em f1 faster free full funcs functions gpu grade growth heap hit hits
+    humidity idle improvement increase inflated inodes iowait larger latency left less level limit load loss
+    lost map match max mean median mem memory mfu min miss misses missing more occupancy odds off opacity
+    overhead percentile pool port precision probability quality quota ram rate rated rating ratio recall
+    reconnect reconnecting reduction remaining replicas retries retry retrying rss saved savings scale score
+    scored scores share signal similarity slots slower smaller space sparsity speedup split stars statements
+    stmts storage swap sys temp temperature threshold tolerance tries try uptime usage use used using util
+    utilisation utilization version vol volume votes vram wer win wins zoom
 """)
 
 # Likewise for a tally of results, unless the number has a progress shape of its own: "FAILED [ 40%]".
