@@ -56,13 +56,19 @@ class ProgressTracker:
         earned = max(0.0, now - self._fed_at) * _CREDIT_PER_SECOND + len(data) * _CREDIT_PER_BYTE
         self._credit = min(_CREDIT_LIMIT, self._credit + earned)
         self._read_osc(data, now)
-        if self._unread and data[:1] in b"\r\n" and self._credit > 0:
+        following = data[:8].lstrip(b"\r")[:1]
+        if not following and len(data) < 8:
+            # Only the next byte tells a redraw from a CRLF.
+            self._unread, self._tentative = self._unread.removesuffix(b"\r") + b"\r", None
+            return
+        if self._unread and self._credit > 0 and (data[0] in b"\r\n" or self._unread.endswith(b"\r")):
             # A redraw ends when the next one starts, but it dates from when it was written.
-            self._read(self._unread + (b"\n" if data.startswith((b"\n", b"\r\n")) else b""), self._fed_at)
-            self._unread = b""
+            ending = b"\n" if following == b"\n" else b"\r"
+            self._read(self._unread + ending, self._fed_at)
+            self._unread = ending
         data = self._unread + data
         if self._credit > 0:
-            cut = line_start(data, len(data) - data.endswith(b"\r"), _UNREAD_BYTES)
+            cut = line_start(data, len(data.rstrip(b"\r")), _UNREAD_BYTES)
             if cut:
                 self._read(data[: cut + (data[cut : cut + 1] == b"\r")], now)
         else:

@@ -29,7 +29,7 @@ WORK = _words("""
 """)
 
 # These often head a figure rather than work: "Training set: 80%".
-ALSO_NOUNS = _words("embedding encoding evaluating reading testing training")
+ALSO_NOUNS = _words("embedding encoding evaluating testing training")
 
 # Next to a number, these say that it is the part already done.
 DONE = _words("complete completed done executed finished processed downloaded uploaded copied")

@@ -123,6 +123,7 @@ NOT_PROGRESS = [
     "x = 1/2 + 3/4",
     "Showing 1-10 of 50",
     "Page 1 of 5",
+    "fan 10%\nfan 20%",
     "Flash: [===       ]  30.1% (used 78000 bytes from 262144 bytes)",
     "Training set: 80%",
     "Evaluating: top-1 76.1% top-5 92.9%",
@@ -155,10 +156,13 @@ def test_real_output_reads_right_whole_and_in_pieces(sample):
 
 @pytest.mark.parametrize(("output", "fraction"), PROGRESS)
 def test_progress_is_found(output, fraction):
-    assert detect(output) == detect(output, 1) == pytest.approx(fraction, abs=0.001)
+    for piece in (None, 1, 2, 3):
+        assert detect(output, piece) == pytest.approx(fraction, abs=0.001), piece
 
 
 @pytest.mark.parametrize("output", NOT_PROGRESS)
 def test_other_numbers_give_no_bar(output):
-    assert detect(output + "\n") is None
-    assert detect(output + "\n", 1) is None
+    # A terminal ends lines with CRLF, which must not pass for a redraw.
+    for ending in ("\n", "\r\n", "\r\r\n"):
+        for piece in (None, 1, 2, 3):
+            assert detect((output + "\n").replace("\n", ending), piece) is None, (ending, piece)
