@@ -1,0 +1,1 @@
+"""Task data and its translation into statuses. No I/O."""

@@ -1,0 +1,88 @@
+"""The small values that client methods return. Each is plain JSON whose keys also read as attributes."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from taskqueue.model.status import TaskStatus
+
+
+class Reply(dict[str, Any]):
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            try:
+                return self[name]
+            except KeyError:
+                raise AttributeError(name) from None
+
+
+class Page(Reply):
+    text: str
+    offset: int
+    next_offset: int
+    dropped_bytes: int
+    """Bytes that Redis no longer has between the requested offset and `text`."""
+    output_bytes: int
+    attempt: int
+    eof: bool
+    """Nothing follows this page, now or later."""
+
+
+class Match(Reply):
+    text: str
+    line: str
+    groups: list[str | None]
+    next_offset: int
+
+
+class Receipt(Reply):
+    message_id: str
+    state: Literal["queued", "delivered", "undelivered"]
+    reason: str | None
+
+
+class WaitResult(Reply):
+    done: list[TaskStatus]
+    pending: list[TaskStatus]
+
+
+class Event(Reply):
+    cursor: str
+    task_id: str
+    session_id: str
+    status: str
+    reason: str | None
+    at: str
+
+
+class SessionStatus(Reply):
+    session_id: str
+    activity: Literal["working", "waiting_for_user", "done", "idle"]
+    turn_open: bool
+    outstanding: int
+    services: int
+    unread: int
+    ended: str | None
+    """The policy with which the session ended, until it is reopened."""
+    last_seen_at: str | None
+
+
+class WorkerStatus(Reply):
+    name: str
+    host: str
+    pid: int
+    version: str
+    format: int
+    queues: list[str]
+    agents: list[str]
+    concurrency: int
+    slots_in_use: int
+    running: int
+    draining: bool
+    last_heartbeat: str
+    heartbeat_age_seconds: float
+
+
+class AgentSummary(Reply):
+    name: str
+    description: str
+    workers: list[str]

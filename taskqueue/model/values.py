@@ -1,0 +1,127 @@
+"""Readers for the values that settings and launch options share. Each raises ValueError with the remedy."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from taskqueue.errors import InvalidInput
+
+T = TypeVar("T")
+KIB = 1024
+MIB = 1024 * KIB
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_LONGEST = 100 * 365 * 86400
+_NUMBER = r"\d+(?:\.\d+)?"
+
+
+def checked(label: str, read: Callable[[Any], T], value: object) -> T:
+    """Reads one argument, naming it in the error."""
+    try:
+        return read(value)
+    except ValueError as error:
+        raise InvalidInput(f"{label} {error}") from None
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    return get_close_matches(word.lower(), list(choices), n=1, cutoff=0)[0]
+
+
+def is_none(value: object) -> bool:
+    return value is None or (isinstance(value, str) and value.strip().lower() == "none")
+
+
+def optional(read: Callable[[Any], T]) -> Callable[[Any], T | None]:
+    return lambda value: None if is_none(value) else read(value)
+
+
+def seconds(value: object) -> float:
+    found = math.nan
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        found = float(min(value, math.inf))
+    elif isinstance(value, str):
+        written = value.replace(" ", "").lower()
+        if re.fullmatch(_NUMBER, written):
+            found = float(written)
+        elif re.fullmatch(rf"(?:{_NUMBER}(?:ms|s|m|h|d))+", written):
+            parts = re.findall(rf"({_NUMBER})(ms|s|m|h|d)", written)
+            found = sum(float(number) * _SECONDS[unit] for number, unit in parts)
+    if not found >= 0:
+        raise ValueError(f"must be a duration such as 90, 90s, 15m or 2h, not {value!r}.")
+    return min(found, _LONGEST)
+
+
+def positive_seconds(value: object) -> float:
+    if (found := seconds(value)) < 0.001:
+        raise ValueError(f"must be longer than zero, not {value!r}.")
+    return found
+
+
+def whole_number(least: int, most: int = 2**43) -> Callable[[Any], int]:
+    def read(value: object) -> int:
+        number = int(value) if isinstance(value, str) and re.fullmatch(r"\s*\d+\s*", value) else value
+        if not isinstance(number, int) or isinstance(number, bool) or not least <= number <= most:
+            span = f"of at least {least}" if most == 2**43 else f"from {least} to {most:,}"
+            raise ValueError(f"must be a whole number {span}, not {value!r}.")
+        return number
+
+    return read
+
+
+def size(value: object) -> int:
+    if isinstance(value, str) and (match := re.fullmatch(rf"({_NUMBER}) ?([kmg])(i?)b?", value.strip().lower())):
+        value = int(float(match[1]) * (1024 if match[3] else 1000) ** ("kmg".index(match[2]) + 1))
+    try:
+        return whole_number(KIB)(value)
+    except ValueError:
+        raise ValueError(f"must be a size of at least 1 KiB, such as 65536 or 16MiB, not {value!r}.") from None
+
+
+def one_of(*choices: str) -> Callable[[Any], str]:
+    def read(value: object) -> str:
+        if not isinstance(value, str) or value not in choices:
+            raise ValueError(f"must be one of {', '.join(choices)}, not {value!r}.")
+        return value
+
+    return read
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"must be text, not {type(value).__name__}.")
+    return value
+
+
+def flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"must be true or false, not {value!r}.")
+    return value
+
+
+def name(value: object) -> str:
+    """Queues, workers, agents and groups. These become parts of Redis keys."""
+    if not isinstance(value, str) or not re.fullmatch(r"[A-Za-z0-9_.@-]{1,100}", value):
+        raise ValueError(f"must be 1 to 100 letters, digits or any of _ . @ -, not {value!r}.")
+    return value
+
+
+def label(value: object) -> str:
+    """Sessions, idempotency keys and plan items."""
+    if not isinstance(value, str) or not 0 < len(value) <= 500 or not value.isprintable():
+        raise ValueError("must be 1 to 500 printable characters.")
+    return value
+
+
+def list_of(read: Callable[[Any], T]) -> Callable[[Any], tuple[T, ...]]:
+    """A lone value counts as a list of one."""
+    return lambda value: tuple(map(read, value if isinstance(value, list | tuple | set) else [value]))
+
+
+def within(limit: int, value: str) -> str:
+    if (found := len(value.encode(errors="replace"))) > limit:
+        shown = f"{limit // MIB} MiB" if limit >= MIB else f"{limit // KIB} KiB"
+        raise ValueError(f"is {found:,} bytes, over the limit of {shown}. Put the bulk in a file instead.")
+    return value

@@ -1,0 +1,1 @@
+"""Every Redis key and script, and the connections that carry them."""

@@ -1,0 +1,6 @@
+-- Counts a status query in a sliding window, and gives the count.
+local key = NS .. 'queries:' .. A.launcher .. ':' .. A.id
+call('ZREMRANGEBYSCORE', key, '-inf', NOW - A.window)
+call('ZADD', key, NOW, A.request)
+call('PEXPIRE', key, A.window)
+return call('ZCARD', key)

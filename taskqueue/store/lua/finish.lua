@@ -1,0 +1,10 @@
+-- Ends an attempt, if its token still holds. ARGV[2] is the answer of a subagent.
+--include follow_ups
+local task = load_task(A.id)
+if not holds(task, A.token) then return 0 end
+if ARGV[2] then call('HSET', NS .. 'data:' .. task.id, 'result', ARGV[2]) end
+if A.live then call('HSET', run_key(task.id, task.attempt), 'live', A.live) end
+if A.env_removed then task.env_file = nil end
+end_attempt(task, A.outcome)
+follow_up()
+return 1

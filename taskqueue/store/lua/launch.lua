@@ -1,0 +1,123 @@
+-- Stores a task and queues it. A replay, or a second launch with the same key, gives the first task.
+--refused when memory is full
+--include views
+--include sessions
+local task = A.task
+
+local same = task.key and call('HGET', NS .. 'keys:' .. task.launcher, task.key) or task.id
+local existing, newer_format = load_task(same)
+if existing then return view(existing, 1) end
+if newer_format then return missing(same, newer_format) end
+
+if task.agent then
+  local known = call('ZRANGEBYSCORE', NS .. 'agents', NOW - DAY, '+inf')
+  if (tonumber(call('ZSCORE', NS .. 'agents', task.agent)) or 0) < NOW - DAY then
+    table.sort(known)
+    return refuse('INVALID', "No worker has offered an agent named '" .. task.agent .. "' in the last day. " ..
+      (#known > 0 and 'Known agents: ' .. table.concat(known, ', ') .. '.' or
+        "No agents are known: define one under [agents] in a worker's settings file."))
+  end
+end
+
+local ancestors, ancestor_groups = {}, {}
+if task.parent then
+  local parent, parent_format = load_task(task.parent)
+  if not parent then return missing(task.parent, parent_format) end
+  if parent.state ~= 'STARTED' or parent.ending or parent.stop or (A.token and A.token ~= parent.token) then
+    return refuse('INVALID', 'The parent task ' .. parent.id .. ' is no longer running, so it cannot launch tasks.')
+  end
+  task.session, task.root, task.depth = parent.session, parent.root or parent.id, (parent.depth or 0) + 1
+  task.max_depth, task.max_descendants = parent.max_depth, parent.max_descendants
+  if task.depth > task.max_depth then
+    return refuse('INVALID', 'Tasks may nest ' .. task.max_depth .. ' deep (max_depth). Do this work directly.')
+  end
+  if (tonumber(call('GET', NS .. 'family:' .. task.root)) or 0) >= task.max_descendants then
+    return refuse('INVALID', 'This tree of tasks has launched its ' .. task.max_descendants ..
+      ' descendants (max_descendants). Do this work directly.')
+  end
+  if not task.queue and not task.pin then
+    task.queue = parent.queue
+    if call('EXISTS', kin_queue(task.agent or '', parent.owner) .. ':workers') == 1 then task.kin = parent.owner end
+  end
+  while parent do
+    ancestors[parent.id] = true
+    if parent.group then ancestor_groups[parent.group] = parent.id end
+    parent = parent.parent and load_task(parent.parent)
+  end
+end
+task.queue = task.queue or 'default'
+
+if task.group and ancestor_groups[task.group] then
+  return refuse('INVALID', "The launch could deadlock: its ancestor " .. ancestor_groups[task.group] ..
+    " holds a place in the group '" .. task.group .. "'. Use another group, or none.")
+end
+
+-- Follows what the dependencies themselves wait for, to find one that waits for an ancestor.
+local function waits_for_ancestor(ids, seen)
+  for _, id in ipairs(ids) do
+    if ancestors[id] then return true end
+    local other = not seen[id] and seen.count < 10 * BATCH and load_task(id)
+    seen[id], seen.count = true, seen.count + 1
+    if other and other.state == 'PENDING' then
+      if ancestor_groups[other.group or ''] or waits_for_ancestor(other.after or {}, seen) then return true end
+    end
+  end
+end
+
+local unfinished, failed = {}, nil
+for _, id in ipairs(task.after or {}) do
+  local other, other_format = load_task(id)
+  if not other then return missing(id, other_format) end
+  if not FINAL[other.state] then
+    table.insert(unfinished, id)
+  elseif other.state ~= 'SUCCESS' then
+    failed = id
+  end
+end
+if task.parent and waits_for_ancestor(unfinished, {count = 0}) then
+  return refuse('INVALID', "The launch would deadlock: 'after' waits for one of the task's own ancestors, " ..
+    'which cannot end before it.')
+end
+
+if not stored_format then call('SET', NS .. 'format', FORMAT) end
+task.format, task.state, task.attempt, task.created = FORMAT, 'PENDING', 0, NOW
+task.seq = call('INCR', NS .. 'seq')
+call('SET', NS .. 'spec:' .. task.id, ARGV[2])
+call('ZADD', NS .. 'ids', 0, task.id)
+call('ZADD', NS .. 'live:' .. task.launcher, task.seq, task.id)
+if task.service then call('SADD', NS .. 'services:' .. task.launcher, task.id) end
+if task.key then call('HSET', NS .. 'keys:' .. task.launcher, task.key, task.id) end
+
+local policy
+if task.parent then
+  call('INCR', NS .. 'family:' .. task.root)
+  call('ZADD', NS .. 'children:' .. task.parent, task.seq, task.id)
+  if call('ZCARD', NS .. 'live:' .. task.launcher) == 1 then
+    tell_worker(load_task(task.parent).owner, 'children', task.parent, 'some')
+  end
+else
+  local session = visit_session(task.session, A.joined)
+  policy = session.ended and session.ended.policy
+  if policy == 'keep' then
+    session.muted = task.seq
+    save_session(task.session, session)
+  end
+end
+
+announce_launch(task)
+if policy == 'cancel' then
+  request_stop(task, SESSION_ENDED)
+elseif failed then
+  conclude(task, dependency_failed(failed))
+else
+  if task.queue_timeout then schedule('overdue ' .. task.id, NOW + task.queue_timeout) end
+  if #unfinished > 0 then
+    task.waiting, task.blockers = 'dependency', #unfinished
+    for _, id in ipairs(unfinished) do call('ZADD', NS .. 'dependants:' .. id, task.seq, task.id) end
+  else
+    admit(task, task.seq)
+  end
+  save(task)
+end
+follow_up()
+return view(task, 1)

@@ -1,0 +1,71 @@
+-- A task's record, the indexes over it, and the queue of follow-up work.
+local FINAL = {SUCCESS = true, FAILURE = true, REVOKED = true}
+local DUE = NS .. 'due'
+local follow_ups_waiting = false
+
+-- Gives nil for an unknown id, and nil plus the format for a record that a later release wrote.
+local function load_task(id)
+  local raw = call('GET', NS .. 'task:' .. id)
+  if not raw then return nil end
+  local task = cjson.decode(raw)
+  if task.format > FORMAT then return nil, task.format end
+  return task
+end
+
+local function missing(id, newer_format)
+  if newer_format then return refuse('NEWER', 'task ' .. id .. ' has format ' .. newer_format) end
+  return refuse('NOT_FOUND', id)
+end
+
+-- The index that lists a task. It stays in Celery's terms; the client names the statuses.
+local function shelf_of(task)
+  if task.state == 'STARTED' and task.stop and task.stop.reason == 'cancelled' then return 'STOPPING' end
+  if task.state == 'FAILURE' and task.reason == 'timeout' then return 'TIMEOUT' end
+  if task.state == 'RETRY' then return 'PENDING' end
+  return task.state
+end
+
+local function unshelve(task)
+  call('ZREM', NS .. 'index:' .. task.shelf, task.id)
+  call('ZREM', NS .. 'index:' .. task.shelf .. ':' .. task.session, task.id)
+end
+
+local function save(task)
+  local shelf = shelf_of(task)
+  if shelf ~= task.shelf then
+    if task.shelf then unshelve(task) end
+    task.shelf = shelf
+    call('ZADD', NS .. 'index:' .. shelf, task.seq, task.id)
+    call('ZADD', NS .. 'index:' .. shelf .. ':' .. task.session, task.seq, task.id)
+    call('XADD', NS .. 'events', 'MAXLEN', '~', 20000, '*',
+      'task', task.id, 'session', task.session, 'shelf', shelf, 'reason', task.reason or '')
+    -- pcall: an ACL without channels must not abort a transition halfway.
+    redis.pcall('PUBLISH', NS .. 'events', '')
+  end
+  call('SET', NS .. 'task:' .. task.id, cjson.encode(task))
+end
+
+local function schedule(job, at)
+  call('ZADD', DUE, at or 0, job)
+  if not at then follow_ups_waiting = true end
+end
+
+local function wake(channel, message)
+  redis.pcall('PUBLISH', NS .. channel, message or '')
+end
+
+local function tell_worker(owner, kind, id, detail)
+  if call('EXISTS', NS .. 'worker:' .. owner) == 1 then
+    call('XADD', NS .. 'control:' .. owner, '*', 'kind', kind, 'task', id, 'detail', detail or '')
+  end
+end
+
+local function load_json(key)
+  local raw = call('GET', NS .. key)
+  return raw and cjson.decode(raw) or nil
+end
+
+-- Whether this token may still act for the task.
+local function holds(task, token)
+  return task and task.state == 'STARTED' and task.token == token and not task.ending
+end

@@ -1,0 +1,76 @@
+-- Celery messages. A ticket carries only the task's id, so a lost one can be sent again.
+--include records
+
+-- The one place that names a broker queue. The format in the name keeps old workers from new tasks.
+local function broker_queue(queue, agent, worker)
+  return NS .. 'queue:' .. FORMAT .. ':' .. queue .. ':' .. agent .. ':' .. worker
+end
+
+-- Children have queues of their own, which a draining worker goes on serving.
+local function kin_queue(agent, owner)
+  return broker_queue('+kin', agent, owner)
+end
+
+local function route_of(task)
+  local agent = task.agent or ''
+  if task.pin then return broker_queue('', agent, task.pin) end
+  if task.kin and call('EXISTS', NS .. 'worker:' .. task.kin) == 1 then return kin_queue(agent, task.kin) end
+  return broker_queue(task.queue, agent, '')
+end
+
+local function ticket_for(task, place)
+  task.tickets = (task.tickets or 0) + 1
+  local celery_id = task.id .. '.' .. task.tickets
+  return '{"place":' .. place .. ',"body":"[[\\"' .. task.id .. '\\"],{},{}]",' ..
+    '"content-type":"application/json","content-encoding":"utf-8",' ..
+    '"headers":{"lang":"py","task":"taskqueue.' .. task.kind .. '","id":"' .. celery_id .. '"},' ..
+    '"properties":{"correlation_id":"' .. celery_id .. '","delivery_tag":"' .. celery_id .. '",' ..
+    '"priority":' .. task.priority .. ',"delivery_info":{"exchange":"","routing_key":"' .. task.route .. '"}}}'
+end
+
+local function enqueue(task, place)
+  place = place or call('INCR', NS .. 'seq')
+  task.route = route_of(task)
+  -- kombu keeps each priority in a list of its own, named like this.
+  task.list = task.priority == 0 and task.route or task.route .. '\6\22' .. task.priority
+  task.waiting, task.queued = 'queue', NOW
+  call('LPUSH', task.list, ticket_for(task, place))
+  call('ZADD', task.list .. ':ready', place, task.id)
+  call('SADD', NS .. 'lists', task.list)
+end
+
+local function dequeue(task)
+  local ready = task.list .. ':ready'
+  call('ZREM', ready, task.id)
+  if call('EXISTS', ready) == 0 then
+    -- Whatever is left in the list is a ticket of a cancelled task.
+    call('UNLINK', task.list)
+    call('SREM', NS .. 'lists', task.list)
+  end
+  task.list, task.route, task.waiting, task.queued, task.missed = nil, nil, nil, nil, nil
+end
+
+local function resend(task)
+  task.missed = nil
+  call('RPUSH', task.list, ticket_for(task, call('ZSCORE', task.list .. ':ready', task.id)))
+  save(task)
+end
+
+-- A list is consumed in order, so a ready task that is older than the list's oldest ticket has
+-- had its ticket taken. If no claim follows within the grace, the ticket is lost.
+local function resend_lost_tickets(list)
+  local GRACE = 1500
+  local oldest = call('LINDEX', list, -1)
+  local bound = oldest and string.match(oldest, '^{"place":(%d+)')
+  if oldest and not bound then return end
+  local taken = call('ZRANGEBYSCORE', list .. ':ready', '-inf', bound and '(' .. bound or '+inf', 'LIMIT', 0, BATCH)
+  for i = #taken, 1, -1 do
+    local task = load_task(taken[i])
+    if task and not task.missed then
+      task.missed = NOW
+      save(task)
+    elseif task and NOW - task.missed >= GRACE then
+      resend(task)
+    end
+  end
+end

@@ -1,0 +1,172 @@
+-- Every way in which a task stops, ends, is retried or is deleted.
+--include limits
+--include monitor
+--include output
+
+local RETRIED = {exit = true, signal = true, spawn_failed = true, exception = true,
+  worker_lost = true, worker_shutdown = true}
+local SIGNALLED = {cancelled = true, timeout = true, worker_shutdown = true}
+
+local function outstanding(launcher)
+  return call('ZCARD', NS .. 'live:' .. launcher) - call('SCARD', NS .. 'services:' .. launcher)
+end
+
+local function notify(task, notice)
+  call('ZADD', NS .. 'inbox:' .. task.launcher, 'NX', NOW, notice)
+  wake('inbox:' .. task.launcher)
+end
+
+local function withdraw_nudge(task)
+  if task.nudge then call('ZREM', NS .. 'inbox:' .. task.launcher, task.nudge) end
+  task.nudge = nil
+end
+
+-- Asks a worker that shares the task's disk to delete files there.
+local function discard_files(site, entry)
+  call('RPUSH', NS .. 'trash:' .. site, entry)
+  call('PEXPIRE', NS .. 'trash:' .. site, 30 * DAY)
+end
+
+-- Cancels, in batches, all that a launcher has launched so far.
+local function sweep(launcher, stop)
+  if call('EXISTS', NS .. 'live:' .. launcher) == 0 then return end
+  local below = tonumber(call('GET', NS .. 'seq')) + 1
+  call('HSET', NS .. 'sweeps', launcher, cjson.encode({below = below, stop = stop}))
+  schedule('sweep ' .. launcher)
+end
+
+local function sweep_children(task)
+  sweep('t:' .. task.id, {reason = 'cancelled', by = task.id, message = 'Its parent task ended.', silent = true})
+end
+
+local function wants_notice(task)
+  if task.state == 'REVOKED' and task.stop and task.stop.silent then return false end
+  if task.parent then return true end
+  local session = load_json('session:' .. task.session)
+  return not (session and session.muted and task.seq <= session.muted)
+end
+
+local function tell_parent(task)
+  if call('EXISTS', NS .. 'live:' .. task.launcher) == 1 then return end
+  local parent = load_task(task.parent)
+  if parent and parent.ending then
+    schedule('close ' .. parent.id)
+  elseif parent and parent.owner then
+    tell_worker(parent.owner, 'children', parent.id, 'none')
+  end
+end
+
+local function finalize(task, outcome)
+  task.state = outcome.ok and 'SUCCESS' or outcome.reason == 'cancelled' and 'REVOKED' or 'FAILURE'
+  task.reason, task.error = outcome.reason, outcome.error
+  task.exit_code, task.signal, task.leftovers = outcome.exit_code, outcome.signal, outcome.leftovers
+  task.ended, task.ending = NOW, nil
+  local own = 't:' .. task.id
+  call('ZREM', NS .. 'live:' .. task.launcher, task.id)
+  if task.service then call('SREM', NS .. 'services:' .. task.launcher, task.id) end
+  -- The spec holds the environment, which has no business outliving the task.
+  call('DEL', NS .. 'spec:' .. task.id, NS .. 'inbox:' .. own)
+  if task.env_file then discard_files('local', 'env ' .. task.id) end
+  if task.queue_timeout then call('ZREM', DUE, 'overdue ' .. task.id) end
+  if wants_notice(task) then notify(task, task.id) else wake('inbox:' .. task.launcher) end
+  if task.parent then tell_parent(task) else call('ZADD', NS .. 'sessions', NOW, task.session) end
+  if call('EXISTS', NS .. 'dependants:' .. task.id) == 1 then
+    schedule((outcome.ok and 'passed ' or 'failed ') .. task.id)
+  end
+  if task.reason == 'worker_lost' then call('HINCRBY', NS .. 'counters', 'lost', 1) end
+  if task.keep then schedule('expire ' .. task.id, NOW + task.keep) end
+  save(task)
+  announce_end(task)
+  wake('task:' .. task.id)
+end
+
+-- Lets go of the worker, the ticket, the places and the waits that the task holds.
+local function let_go(task)
+  if task.owner then
+    local run = run_key(task.id, task.attempt)
+    call('SREM', NS .. 'running:' .. task.owner, task.id)
+    call('HDEL', run, 'token')
+    call('ZADD', OUTPUTS, 'XX', NOW, run)
+  elseif task.list then
+    dequeue(task)
+  elseif task.waiting == 'retry' then
+    call('ZREM', DUE, 'retry ' .. task.id)
+  elseif task.waiting == 'dependency' then
+    for _, id in ipairs(task.after) do call('ZREM', NS .. 'dependants:' .. id, task.id) end
+  end
+  task.owner, task.waiting = nil, nil
+  withdraw_nudge(task)
+  give_up_places(task)
+end
+
+-- Ends the task, but only once its descendants are final.
+local function conclude(task, outcome)
+  let_go(task)
+  if call('EXISTS', NS .. 'live:t:' .. task.id) == 0 then return finalize(task, outcome) end
+  task.state, task.ending = 'STARTED', outcome
+  sweep_children(task)
+  save(task)
+end
+
+local function end_attempt(task, outcome)
+  -- The first recorded cause wins, unless the task ended by itself before it was signalled.
+  if task.stop and SIGNALLED[outcome.reason] then
+    outcome.reason, outcome.error = task.stop.reason, task.stop.error
+  end
+  local cancelled = task.stop and task.stop.reason == 'cancelled'
+  if outcome.ok or cancelled or not RETRIED[outcome.reason] or task.attempt > (task.retries or 0) then
+    return conclude(task, outcome)
+  end
+  let_go(task)
+  task.state, task.waiting, task.stop = 'RETRY', 'retry', nil
+  schedule('retry ' .. task.id, NOW + math.min(1000 * 2 ^ (task.attempt - 1), 60000))
+  save(task)
+  announce_retry(task, outcome)
+  wake('task:' .. task.id)
+end
+
+local function lose(task)
+  end_attempt(task, {reason = 'worker_lost',
+    error = 'Worker ' .. task.worker .. ' was lost while running the task, so its outcome is unknown.'})
+end
+
+-- False if the task had already ended. A second stop changes nothing, except that a cancel
+-- outranks a worker's shutdown, which would be followed by a retry.
+local function request_stop(task, stop)
+  if FINAL[task.state] then return false end
+  local would_retry = task.stop and task.stop.reason == 'worker_shutdown' and task.attempt <= (task.retries or 0)
+  if task.ending or (task.stop and not would_retry) then return true end
+  task.stop = stop
+  if task.state ~= 'STARTED' then
+    conclude(task, {reason = stop.reason, error = stop.error})
+    return true
+  end
+  tell_worker(task.owner, 'stop', task.id, stop.reason)
+  if stop.reason ~= 'worker_shutdown' then sweep_children(task) end
+  save(task)
+  return true
+end
+
+local function delete(task)
+  local id = task.id
+  unshelve(task)
+  call('ZREM', NS .. 'ids', id)
+  call('UNLINK', NS .. 'task:' .. id, NS .. 'data:' .. id, NS .. 'steering:' .. id, NS .. 'receipts:' .. id,
+    NS .. 'children:' .. id, NS .. 'family:' .. id)
+  for attempt = 1, task.attempt do delete_output(run_key(id, attempt)) end
+  for site in pairs(task.sites or {}) do discard_files(site, 'task ' .. id .. ' ' .. task.attempt) end
+  call('ZREM', NS .. 'inbox:' .. task.launcher, id)
+  call('ZREM', DUE, 'expire ' .. id)
+  if task.key then call('HDEL', NS .. 'keys:' .. task.launcher, task.key) end
+  if task.parent then call('ZREM', NS .. 'children:' .. task.parent, id) end
+end
+
+-- Takes a notice out of its inbox, and ends the longer retention that it gave its task.
+local function settle_notice(launcher, notice)
+  if call('ZREM', NS .. 'inbox:' .. launcher, notice) == 0 then return end
+  local task = load_task(notice)
+  if task and task.keep and task.ended + task.keep <= NOW then
+    -- Not at once: the reader is about to fetch the result that the notice points to.
+    schedule('expire ' .. task.id, NOW + math.min(task.keep, 600000))
+  end
+end

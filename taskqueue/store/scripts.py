@@ -1,0 +1,46 @@
+"""Builds a Lua script from its file in lua/ and the parts of lua/lib/ that it includes."""
+
+import functools
+import hashlib
+import os
+import re
+
+FORMAT = 1
+"""The version of the stored data. It is kept per namespace and in every task's record."""
+
+_FOLDER = os.path.join(os.path.dirname(__file__), "lua")
+
+
+def monitor_prefix(namespace: str, db: int) -> str:
+    """Starts the channels of Celery's events and remote control, which ignore the database number."""
+    return f"/{namespace}-{db}."
+
+
+@functools.cache
+def _source(name: str) -> str:
+    with open(os.path.join(_FOLDER, f"{name}.lua"), encoding="utf-8") as file:
+        return file.read()
+
+
+def read_all() -> None:
+    """A long-lived process calls this early, so that an upgrade on disk cannot mix two releases' scripts."""
+    for folder in ("", "lib/"):
+        for file in os.listdir(os.path.join(_FOLDER, folder)):
+            if file.endswith(".lua"):
+                _source(folder + file.removesuffix(".lua"))
+
+
+def _expand(name: str, seen: set[str]) -> str:
+    if name in seen:
+        return ""
+    seen.add(name)
+    return re.sub(r"(?m)^--include (\w+)$", lambda match: _expand(f"lib/{match[1]}", seen), _source(name))
+
+
+@functools.cache
+def build(name: str, namespace: str, db: int) -> tuple[str, str]:
+    """The script's text and its SHA-1."""
+    flags = "" if "\n--refused when memory is full\n" in _source(name) else " flags=allow-oom"
+    constants = f"local NS, MONITOR, FORMAT = '{namespace}:', '{monitor_prefix(namespace, db)}', {FORMAT}"
+    text = f"#!lua{flags}\n{constants}\n{_source('lib/prelude')}{_expand(name, set())}"
+    return text, hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()

@@ -1,0 +1,119 @@
+"""Runs scripts and commands in one namespace. Every one of them is safe to replay, so failures are retried."""
+
+import contextlib
+import json
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from taskqueue.errors import StoreFull, Unavailable
+from taskqueue.store import scripts
+from taskqueue.store.link import IDLE_SECONDS, Command, Link, Subscription, T, refusal, unreachable
+
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+
+
+class NotReplicated(Unavailable):
+    """The master took a write, but too few replicas confirmed it in time."""
+
+
+class Store:
+    def __init__(
+        self, link: Link, namespace: str, *, patience: float = 4.0, revive: Callable[[], None] | None = None
+    ) -> None:
+        """`patience` is how long a call keeps trying a server that has answered before.
+
+        `revive` is called when the server does not answer. It may start one, or raise a better error.
+        """
+        self.link = link
+        self.namespace = namespace
+        self.prefix = f"{namespace}:"
+        self.reached = False
+        self._patience = patience
+        self._revive = revive
+        self._kept_up = 0.0
+
+    async def run(self, name: str, arguments: Mapping[str, object], *blobs: bytes | str, replicas: int = 0) -> Any:
+        """Runs lua/<name>.lua, which sees the arguments that are not None as `A` and the blobs as ARGV[2..]."""
+        text, digest = scripts.build(name, self.namespace, self.link.address.db)
+        given = _encode({key: value for key, value in arguments.items() if value is not None})
+        confirm = [("WAIT", replicas, 2000)] if replicas else []
+        replies = await self._send([("EVALSHA", digest, 0, given, *blobs), *confirm])
+        if isinstance(replies[0], Exception) and str(replies[0]).startswith("NOSCRIPT"):
+            replies = await self._send([("EVAL", text, 0, given, *blobs), *confirm])
+        reply, *confirmed = self._checked(replies)
+        if confirmed and confirmed[0] < replicas:
+            raise NotReplicated(f"Only {confirmed[0]} of {replicas} replicas (min_replicas) confirmed the write.")
+        return reply
+
+    async def run_making_room(
+        self, name: str, arguments: Mapping[str, object], *blobs: bytes | str, replicas: int = 0
+    ) -> Any:
+        """As `run`. While Redis is full, old output gives way first."""
+        while True:
+            try:
+                return await self.run(name, arguments, *blobs, replicas=replicas)
+            except StoreFull:
+                if not await self.run("relieve", {}):
+                    raise
+
+    async def commands(self, commands: Sequence[Command], blocks_for: float = 0) -> list[Any]:
+        """Plain commands in one round trip. Only modules of this package name keys."""
+        return self._checked(await self._send(commands, blocks_for))
+
+    @contextlib.contextmanager
+    def listening(self, channels: Iterable[str]) -> Iterator[Subscription]:
+        subscription = self.link.subscribe([self.prefix + channel for channel in channels], self._keep_up)
+        try:
+            yield subscription
+        finally:
+            subscription.close()
+
+    async def outlasting(self, read: Callable[[], Awaitable[T]], deadline: float | None) -> T:
+        """Repeats a read through an outage, until the monotonic deadline."""
+        while True:
+            try:
+                return await read()
+            except Unavailable:
+                if not self.reached or (deadline is not None and time.monotonic() >= deadline):
+                    raise
+                await self.link.sleep(0.2)
+
+    async def _keep_up(self) -> None:
+        """Waiters settle leases too, so a wait ends even when no worker is left."""
+        if time.monotonic() - self._kept_up >= IDLE_SECONDS / 2:
+            self._kept_up = time.monotonic()
+            with contextlib.suppress(Unavailable):
+                await self.run("reconcile", {})
+
+    def _checked(self, replies: list[Any]) -> list[Any]:
+        for reply in replies:
+            if isinstance(reply, Exception):
+                raise refusal(reply, self.link.address)
+        return replies
+
+    async def _send(self, commands: Sequence[Command], blocks_for: float = 0) -> list[Any]:
+        began, pause = time.monotonic(), 0.0
+        while True:
+            try:
+                replies = await self.link.send(commands, blocks_for)
+            except OSError as error:
+                problem = unreachable(error, self.link.address)
+            else:
+                self.reached = True
+                if not isinstance(replies[0], Exception):
+                    return replies
+                if not isinstance(problem := refusal(replies[0], self.link.address), Unavailable):
+                    return replies
+                # After a failover this connection may lead to what is now a replica.
+                self.link.drop_connections()
+            if not isinstance(problem, Unavailable):
+                raise problem from None
+            if self._revive:
+                await self.link.offload(self._revive)
+            elif not self.reached:
+                raise problem from None
+            if time.monotonic() - began >= self._patience:
+                raise problem from None
+            await self.link.sleep(pause)
+            pause = min(2 * pause + 0.005, 0.25)
