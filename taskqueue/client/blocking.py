@@ -1,0 +1,135 @@
+"""Client and TaskHandle: the async classes' own methods, run over a link that blocks."""
+
+import functools
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+
+from taskqueue.client.async_client import AsyncClient
+from taskqueue.client.async_handle import AsyncTaskHandle
+from taskqueue.client.context import Plan
+from taskqueue.model.spec import Command, Duration, LaunchOptions, SubagentOptions, TaskRef
+from taskqueue.model.status import TaskStatus
+from taskqueue.settings import Settings
+from taskqueue.store.address import Address
+from taskqueue.store.blocking_link import BlockingLink
+from taskqueue.store.link import Link, run_blocking
+
+if TYPE_CHECKING:
+    from taskqueue.client.inbox import Batch
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Any, P], T]:
+    """The method for a class whose `_inner` is an instance of the async class."""
+
+    def run(self: Any, /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        return run_blocking(method(self._inner, *arguments, **keywords))
+
+    return functools.update_wrapper(run, method)
+
+
+def iterate_blocking(source: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+    try:
+        while True:
+            try:
+                item = run_blocking(source.__anext__())
+            except StopAsyncIteration:
+                return
+            yield item
+    finally:
+        run_blocking(source.aclose())
+
+
+class TaskHandle:
+    """A handle holds no state of its own: any process can get one for an id, and reads can be repeated."""
+
+    def __init__(self, inner: AsyncTaskHandle) -> None:
+        self.task_id = inner.task_id
+        self._inner = inner
+
+    def __repr__(self) -> str:
+        return repr(self._inner)
+
+    @property
+    def initial_status(self) -> TaskStatus:
+        return self._inner.initial_status
+
+    def follow(self, offset: int = 0, attempt: int | None = None) -> Generator[str, None, None]:
+        return iterate_blocking(self._inner.follow(offset, attempt))
+
+    status = blocking(AsyncTaskHandle.status)
+    wait = blocking(AsyncTaskHandle.wait)
+    result = blocking(AsyncTaskHandle.result)
+    cancel = blocking(AsyncTaskHandle.cancel)
+    steer = blocking(AsyncTaskHandle.steer)
+    close_input = blocking(AsyncTaskHandle.close_input)
+    receipt = blocking(AsyncTaskHandle.receipt)
+    output = blocking(AsyncTaskHandle.output)
+    tail = blocking(AsyncTaskHandle.tail)
+    wait_for = blocking(AsyncTaskHandle.wait_for)
+    set_progress_hint = blocking(AsyncTaskHandle.set_progress_hint)
+    transcript = blocking(AsyncTaskHandle.transcript)
+    download = blocking(AsyncTaskHandle.download)
+
+
+class _NeverSuspending(AsyncClient):
+    @staticmethod
+    def _link_to(address: Address) -> Link:
+        return BlockingLink(address)
+
+
+class Client:
+    """Takes settings as keywords. Safe across threads and forks; closing one never touches tasks."""
+
+    def __init__(self, url: str | None = None, *, plan: Plan | None = None, **settings: Any) -> None:
+        self._inner: AsyncClient = _NeverSuspending(url, plan=plan, **settings)
+
+    @property
+    def settings(self) -> Settings:
+        return self._inner.settings
+
+    @property
+    def session(self) -> str:
+        return self._inner.session
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def shell(self, command: Command, **options: Unpack[LaunchOptions]) -> TaskHandle:
+        return TaskHandle(run_blocking(self._inner.shell(command, **options)))
+
+    def subagent(self, agent: str, prompt: str, **options: Unpack[SubagentOptions]) -> TaskHandle:
+        return TaskHandle(run_blocking(self._inner.subagent(agent, prompt, **options)))
+
+    def get(self, task_id: TaskRef) -> TaskHandle:
+        return TaskHandle(run_blocking(self._inner.get(task_id)))
+
+    def notifications(self, timeout: Duration = 0) -> "Batch":
+        from taskqueue.client.inbox import Batch
+
+        return Batch(run_blocking(self._inner.notifications(timeout)))
+
+    close = blocking(AsyncClient.close)
+    list = blocking(AsyncClient.list)
+    wait = blocking(AsyncClient.wait)
+    cancel_all = blocking(AsyncClient.cancel_all)
+    remove = blocking(AsyncClient.remove)
+    events = blocking(AsyncClient.events)
+    verify = blocking(AsyncClient.verify)
+    activity = blocking(AsyncClient.activity)
+    session_status = blocking(AsyncClient.session_status)
+    sessions = blocking(AsyncClient.sessions)
+    start_turn = blocking(AsyncClient.start_turn)
+    end_turn = blocking(AsyncClient.end_turn)
+    end_session = blocking(AsyncClient.end_session)
+    workers = blocking(AsyncClient.workers)
+    drain = blocking(AsyncClient.drain)
+    agents = blocking(AsyncClient.agents)
+    set_limit = blocking(AsyncClient.set_limit)

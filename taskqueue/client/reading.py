@@ -1,0 +1,111 @@
+"""Reading a task's output as it stands: a page, its last lines, or all that is kept."""
+
+import json
+from typing import Any
+
+from taskqueue.client.context import Context
+from taskqueue.errors import InvalidInput
+from taskqueue.model.replies import Page
+from taskqueue.model.view import TaskView
+from taskqueue.store import tasks
+from taskqueue.store.tasks import Piece
+from taskqueue.text.terminal import Cleaner, clean, whole_end, whole_start
+
+READ_BYTES = 1024 * 1024
+"""The most that one script call reads, so that Redis is never held for long."""
+_SLACK = 4096
+
+
+def gap_marker(dropped: int) -> str:
+    return f"[… {dropped:,} bytes dropped; the worker's log has them …]\n"
+
+
+async def read_span(context: Context, task_id: str, offset: int, limit: int, attempt: int | None) -> Piece:
+    """Up to `limit` kept bytes with no gap among them."""
+    piece = await tasks.read_output(context.store, task_id, offset, min(limit, READ_BYTES), attempt)
+    if attempt and attempt > max(piece.latest_attempt, 1):
+        raise InvalidInput(f"Task {task_id} has no attempt {attempt}; its latest is {max(piece.latest_attempt, 1)}.")
+    parts, end = [piece.data], piece.offset + len(piece.data)
+    while len(parts[-1]) == READ_BYTES and (wanted := piece.offset + limit - end) > 0:
+        more = await tasks.read_output(context.store, task_id, end, min(wanted, READ_BYTES), piece.attempt)
+        if more.offset != end:
+            break
+        parts.append(more.data)
+        end += len(more.data)
+    return piece._replace(data=b"".join(parts))
+
+
+async def read_page(context: Context, task_id: str, offset: int, limit: int, attempt: int | None) -> Page:
+    piece = await read_span(context, task_id, offset, limit + _SLACK, attempt)
+    data, dropped = piece.data, max(piece.offset - offset, 0)
+    may_grow = not piece.attempt_over and piece.offset + len(data) >= piece.size
+    end = whole_end(data, min(limit, len(data)))
+    if end < min(limit, len(data)) and not may_grow and (end == 0 or len(data) <= limit):
+        end = len(data)  # The unit that is cut short here will never be completed.
+    text = clean(data[whole_start(data) if dropped else 0 : end])
+    return Page(
+        text=gap_marker(dropped) + text if dropped else text,
+        offset=piece.offset,
+        next_offset=piece.offset + end,
+        dropped_bytes=dropped,
+        output_bytes=piece.size,
+        attempt=piece.attempt,
+        eof=piece.attempt_over and piece.offset + end >= piece.size,
+    )
+
+
+async def start_of_tail(context: Context, task_id: str, lines: int, attempt: int | None) -> int:
+    """The offset of the last lines, as far as they are kept."""
+    window = min(4096 + 200 * lines, READ_BYTES)
+    while True:
+        piece = await read_span(context, task_id, -window, window, attempt)
+        if not lines:
+            return piece.size
+        parts = piece.data.removesuffix(b"\n").rsplit(b"\n", lines)
+        if len(parts) > lines:
+            return piece.offset + len(parts[0]) + 1
+        if len(piece.data) < window:
+            return piece.offset + (whole_start(piece.data) if piece.offset else 0)
+        window *= 4
+
+
+async def read_tail(context: Context, task_id: str, lines: int, attempt: int | None) -> str:
+    offset = await start_of_tail(context, task_id, lines, attempt)
+    text = (await read_rest(context, task_id, offset, attempt)).text
+    # More may have been written between the two reads.
+    return "\n".join(text.split("\n")[-lines - text.endswith("\n") :]) if lines else ""
+
+
+async def read_rest(context: Context, task_id: str, offset: int = 0, attempt: int | None = None) -> Page:
+    """All that is kept from `offset` to the present end, with any gap marked."""
+    cleaner, parts, position, dropped, end = Cleaner(), [], offset, 0, None
+    while True:
+        piece = await read_span(context, task_id, position, READ_BYTES, attempt)
+        data, end = piece.data, end or piece.size
+        if piece.offset > position:
+            dropped += piece.offset - position
+            parts.append((f"{cleaner.pending}\n" if cleaner.pending else "") + gap_marker(piece.offset - position))
+            cleaner, data = Cleaner(), data[whole_start(data) :]
+        parts.append(cleaner.feed(data))
+        position, attempt = piece.offset + len(piece.data), piece.attempt
+        if position >= min(end, piece.size):
+            break
+    eof = piece.attempt_over and position >= piece.size
+    return Page(
+        text="".join(parts) + (cleaner.finish() if eof else cleaner.pending),
+        offset=offset,
+        next_offset=position if eof else position - len(data) + whole_end(data, len(data)),
+        dropped_bytes=dropped,
+        output_bytes=piece.size,
+        attempt=attempt,
+        eof=eof,
+    )
+
+
+async def read_result(context: Context, view: TaskView) -> Any:
+    """A completed subagent's answer. For any other task, and for a command-line agent, its output."""
+    if view.record["kind"] == "subagent" and view.record["state"] == "SUCCESS":
+        (answer,) = await tasks.read_data(context.store, view.task_id, "result")
+        if answer is not None:
+            return json.loads(answer)
+    return (await read_rest(context, view.task_id)).text if view.size else ""

@@ -1,0 +1,41 @@
+"""Waiting for tasks to end. Endings wake the waiter; nothing polls."""
+
+from collections.abc import Sequence
+
+from taskqueue.client.context import Context, remaining
+from taskqueue.model.view import TaskView
+from taskqueue.store import sessions, tasks
+
+
+async def wait_until_final(
+    context: Context, ids: Sequence[str], *, any_one: bool, deadline: float | None, settle: bool
+) -> list[TaskView]:
+    """The tasks' views, in order, once all or any are final or the deadline has passed.
+
+    With `settle`, the notices of the final ones are settled, but only as the wait returns: a waiter
+    that dies earlier has been told nothing.
+    """
+    store = context.store
+    ids = list(dict.fromkeys(ids))
+    returns_at_first_ending = any_one or len(ids) == 1
+    settler = context.launcher if settle and returns_at_first_ending else None
+    views: dict[str, TaskView] = {}
+    unfinished = set(ids)
+
+    async def refresh(stale: Sequence[str]) -> bool:
+        fresh = await store.outlasting(lambda: tasks.read(store, stale, tail=context.tail, settle=settler), deadline)
+        views.update((view.task_id, view) for view in fresh)
+        unfinished.difference_update(view.task_id for view in fresh if view.final)
+        return not unfinished or (any_one and len(unfinished) < len(ids))
+
+    if not await refresh(ids) and remaining(deadline) != 0:
+        with store.listening(map(tasks.ending_channel, unfinished)) as subscription:
+            while remaining(deadline) != 0:
+                woken = {channel.rpartition(":")[2] for channel, _ in await subscription.next(remaining(deadline))}
+                if await refresh(list(woken & unfinished)):
+                    break
+        await refresh(list(unfinished))
+    if settle and not settler:
+        ended = [task_id for task_id in ids if task_id not in unfinished]
+        await store.outlasting(lambda: sessions.acknowledge(store, context.launcher, ended), deadline)
+    return [views[task_id] for task_id in ids]

@@ -1,0 +1,1 @@
+"""Local mode: a private Redis and a worker, started on demand."""
