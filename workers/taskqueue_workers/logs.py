@@ -1,0 +1,41 @@
+"""The worker's own log: one JSON object a line, or text on a terminal. Entries carry the task's id."""
+
+import json
+import logging
+import os
+from contextvars import ContextVar
+
+from taskqueue.model.status import timestamp
+
+current_task: ContextVar[str | None] = ContextVar("current_task", default=None)
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, worker: str, as_json: bool) -> None:
+        super().__init__()
+        self._worker, self._as_json = worker, as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {"time": timestamp(record.created * 1000), "level": record.levelname.lower(), "worker": self._worker}
+        if task_id := current_task.get():
+            entry["task_id"] = task_id
+        entry["message"] = record.getMessage()
+        entry |= getattr(record, "fields", {})
+        if record.exc_info:
+            entry["traceback"] = self.formatException(record.exc_info)
+        if self._as_json:
+            return json.dumps(entry)
+        del entry["worker"]
+        lead = [entry.pop(name) for name in ("time", "level", "message")]
+        return " ".join(lead + [f"{name}={value}" for name, value in entry.items()])
+
+
+def configure_logging(style: str, worker: str, level: int | str | None, file: str | None) -> None:
+    handler = logging.FileHandler(file) if file else logging.StreamHandler()
+    handler.setFormatter(
+        _Formatter(worker, style == "json" or (style == "auto" and (file is not None or not os.isatty(2))))
+    )
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("taskqueue_workers").setLevel(level or logging.INFO)
+    # A full disk must not fill stderr with complaints about the log.
+    logging.raiseExceptions = False

@@ -1,0 +1,1 @@
+"""Runs commands, and kills all that they start."""

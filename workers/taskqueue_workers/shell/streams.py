@@ -1,0 +1,133 @@
+"""A command's stdin and its merged output: pipes, or a terminal."""
+
+import asyncio
+import contextlib
+import fcntl
+import functools
+import os
+import termios
+from collections.abc import Callable
+from typing import Any
+
+_PIPE_BYTES = 65536
+_buffer = memoryview(bytearray(1024 * 1024))
+"""Shared: all reads happen on the engine's thread."""
+
+
+@functools.cache
+def _nothing_to_read() -> int:
+    return os.open(os.devnull, os.O_RDONLY)
+
+
+class Streams:
+    def __init__(self, *, terminal: bool, with_input: bool) -> None:
+        self.terminal = terminal
+        self.input: int | None = None
+        self.input_name = ""
+        """As /proc shows the command's end of its input."""
+        self._loop = asyncio.get_running_loop()
+        self._on_output: Callable[[bytes], object] = len
+        self._widened = self._at_end = False
+        if terminal:
+            self._output, far_end = os.openpty()
+            termios.tcsetwinsize(far_end, (40, 120))
+            self._far_input = self._far_output = far_end
+            self.input, self.input_name = os.dup(self._output), os.ttyname(far_end)
+        else:
+            self._output, self._far_output = os.pipe()
+            self._far_input = _nothing_to_read()
+            if with_input:
+                self._far_input, self.input = os.pipe()
+                self.input_name = f"pipe:[{os.fstat(self.input).st_ino}]"
+                os.set_blocking(self.input, False)
+        os.set_blocking(self._output, False)
+
+    def spawn_arguments(self) -> dict[str, Any]:
+        arguments: dict[str, Any] = {"stdin": self._far_input, "stdout": self._far_output, "stderr": self._far_output}
+        if self.terminal:
+            arguments["preexec_fn"] = functools.partial(fcntl.ioctl, 0, termios.TIOCSCTTY, 0)
+        return arguments
+
+    def after_spawn(self, on_output: Callable[[bytes], object]) -> None:
+        """Called whether or not the spawn worked."""
+        for descriptor in {self._far_input, self._far_output} - {_nothing_to_read()}:
+            os.close(descriptor)
+        self._on_output = on_output
+        self._loop.add_reader(self._output, self._read)
+
+    async def write_input(self, data: bytes) -> bool:
+        """False if the command's input is closed."""
+        unsent = memoryview(data)
+        while self.input is not None and unsent:
+            try:
+                unsent = unsent[os.write(self.input, unsent) :]
+            except BlockingIOError:
+                writable = asyncio.Event()
+                self._loop.add_writer(self.input, writable.set)
+                await writable.wait()
+                self._loop.remove_writer(self.input)
+            except OSError:
+                return False
+        return self.input is not None
+
+    def as_typed(self, text: bytes) -> bytes:
+        """A terminal in line mode silently cuts a line at 4 KiB, unless Ctrl-D pushes it through in parts."""
+        if not self.terminal or not termios.tcgetattr(self._output)[3] & termios.ICANON:
+            return text
+        lines = text.split(b"\n")
+        return b"\n".join(b"\x04".join(line[at : at + 1000] for at in range(0, len(line), 1000)) for line in lines)
+
+    def interrupt_foreground(self, number: int) -> bool:
+        """Signals the terminal's foreground job, as Ctrl-C does."""
+        with contextlib.suppress(OSError):
+            if self.terminal and (group := os.tcgetpgrp(self._output)) > 1:
+                os.killpg(group, number)
+                return True
+        return False
+
+    def close_input(self) -> None:
+        if self.input is not None:
+            self._loop.remove_writer(self.input)
+            os.close(self.input)
+            self.input = None
+
+    def close(self, *, writers_remain: bool) -> None:
+        """Takes the output that is still buffered. That of kept children is discarded, so they get no SIGPIPE."""
+        self.close_input()
+        budget = 2 * len(_buffer)
+        while budget > 0 and not self._at_end and (taken := self._read()):
+            budget -= taken
+        self._on_output = len
+        if self._at_end or not writers_remain:
+            self._stop_reading()
+        else:
+            self._loop.add_reader(self._output, self._discard)
+            return
+        os.close(self._output)
+
+    def _discard(self) -> None:
+        self._read()
+        if self._at_end:
+            os.close(self._output)
+
+    def _stop_reading(self) -> None:
+        if not self._at_end:
+            self._at_end = True
+            self._loop.remove_reader(self._output)
+
+    def _read(self) -> int:
+        try:
+            count = os.readv(self._output, [_buffer])
+        except BlockingIOError:
+            return 0
+        except OSError:  # A terminal's way of saying that its last writer is gone.
+            count = 0
+        if not count:
+            self._stop_reading()
+            return 0
+        if count >= _PIPE_BYTES and not self._widened:
+            self._widened = True
+            with contextlib.suppress(OSError, AttributeError):
+                fcntl.fcntl(self._output, fcntl.F_SETPIPE_SZ, len(_buffer))
+        self._on_output(bytes(_buffer[:count]))
+        return count
