@@ -68,9 +68,7 @@ def compile_pattern(pattern: str) -> Pattern:
             f"The pattern has {len(pattern)} characters and the limit is {MAX_PATTERN_CHARS}. Shorten it."
         )
     if re.search("[\0\ud800-\udfff]", pattern):
-        raise InvalidInput(
-            "The pattern holds a NUL or invalid Unicode, which clean text never has. Remove it."
-        )
+        raise InvalidInput("The pattern holds a NUL or invalid Unicode, which clean text never has. Remove it.")
     if _expanded_size(pattern) > _MAX_EXPANDED_SIZE:
         raise InvalidInput(
             f"The pattern {pattern!r} repeats too much to compile. Use smaller counts, or * in their place."

@@ -81,10 +81,7 @@ class ProgressTracker:
         recent = recent.removesuffix(self._unread)
         if len(recent) > 2 * _READ_WHOLE_BYTES:
             cut = line_start(recent, len(recent) - _READ_WHOLE_BYTES)
-            recent = (
-                excerpt(recent[:cut], [reader.landmark.encode()] if reader.landmark else [], True)
-                + recent[cut:]
-            )
+            recent = excerpt(recent[:cut], [reader.landmark.encode()] if reader.landmark else [], True) + recent[cut:]
         amount = reader.read(readable(recent).replace("\r", "\n"), _CREDIT_LIMIT / 1e6)
         self._hint, self._tentative = reader, None
         self._hinted = advance(None, amount, now) if amount else None
@@ -142,9 +139,7 @@ class ProgressTracker:
             self._hinted = advance(self._hinted, amount, now)
         max_lines = max(4, int(self._credit / 4 / _COST_PER_LINE_JUDGED))
         candidates = self._detector.read(text, now, max_lines)
-        self._credit -= (
-            candidates * _COST_PER_CANDIDATE + min(candidates, max_lines + 2) * _COST_PER_LINE_JUDGED
-        )
+        self._credit -= candidates * _COST_PER_CANDIDATE + min(candidates, max_lines + 2) * _COST_PER_LINE_JUDGED
 
     def _is_promising(self, data: bytes) -> bool:
         if self._hint and self._hint.landmark and all(byte in data for byte in self._hint.landmark.encode()):

@@ -104,9 +104,7 @@ def _amount(number: re.Match[str]) -> Amount | None:
         return Amount(percent / 100) if percent is not None and percent <= 100 else None
     current, total = number["current"], number["total"]
     # Padding that does not match the total's width is a date: "03/2026", "1/05".
-    if len(current) != len(total) and any(
-        half[0] == "0" and half[1:2].isdigit() for half in (current, total)
-    ):
+    if len(current) != len(total) and any(half[0] == "0" and half[1:2].isdigit() for half in (current, total)):
         return None
     amount = read_count(current, total)
     return amount if amount and (amount.current or 0) <= (amount.total or 0) else None
@@ -157,9 +155,7 @@ def _evidence(at: _Setting, redrawn: bool) -> Evidence | None:
     """Shape outranks words: "[3/10] Testing memory" is progress, and "memory 3/10" is not."""
     if at.bar and (at.timed or redrawn or at.bar["framed"] or _TRACK.search(at.bar[0])):
         # "Memory [####  ] 40%" is a gauge, where "Copying disk [####  ] 40%" is work.
-        gauge = (
-            at.measured or at.word_before in OUTCOMES or at.after.lstrip(" (").partition(" ")[0] in MEASURES
-        )
+        gauge = at.measured or at.word_before in OUTCOMES or at.after.lstrip(" (").partition(" ")[0] in MEASURES
         return None if gauge and not (at.work or at.timed) else Evidence.METER
     if not (at.is_whole or at.is_size or at.timed):
         return None

@@ -103,9 +103,7 @@ def test_a_hint_outranks_a_report_which_outranks_detection():
     assert shown(tracker, "source", "fraction") == ("hint", 0.3)
 
 
-@pytest.mark.parametrize(
-    "rest", [b"", b"half a li", b"other\n" * 50_000], ids=["none", "unfinished", "burst"]
-)
+@pytest.mark.parametrize("rest", [b"", b"half a li", b"other\n" * 50_000], ids=["none", "unfinished", "burst"])
 def test_a_late_hint_reads_recent_output(rest):
     output = b"other\n" * 1000 + b"sent=2 all=8\n" + rest
     tracker = fed(output)

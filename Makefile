@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: test demo lint bench chaos test-model lock
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+test: .venv/installed
+	$(BIN)/pytest --quiet --numprocesses 3 --dist worksteal $(ARGS)
+
+demo: .venv/installed
+	$(BIN)/python examples/demo.py
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: .venv/installed
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+test-model: .venv/installed
+	tests/subagent/install-model-server
+	$(BIN)/pytest --quiet -m model tests/subagent
+
+# Pins what is installed now. Upgrade packages in .venv first.
+lock:
+	$(BIN)/pip freeze --exclude-editable > constraints.txt

@@ -1,0 +1,52 @@
+"""The `taskqueue` command. Each verb is a file in verbs/, imported only when it is used."""
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from taskqueue.cli import exit_codes
+from taskqueue.cli.common import shared_options
+from taskqueue.errors import TaskQueueError
+from taskqueue.version import VERSION
+
+
+class _Verbs(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        files = os.listdir(os.path.join(os.path.dirname(__file__), "verbs"))
+        return sorted(file.removesuffix(".py") for file in files if file.endswith(".py") and file[0] != "_")
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = import_module(f"taskqueue.cli.verbs.{cmd_name}").command
+        return command
+
+
+@click.group(
+    cls=_Verbs,
+    params=shared_options(),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Example: taskqueue run -- pytest -x",
+)
+@click.version_option(VERSION, prog_name="taskqueue")
+def verbs() -> None:
+    """Run commands and subagents in the background, watch them, steer them and stop them."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="replace")
+    try:
+        code = verbs.main(prog_name="taskqueue", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+        code = exit_codes.OWN_FAILURE
+    except (TaskQueueError, TimeoutError) as error:
+        click.echo(f"taskqueue: {error}", err=True)
+        code = exit_codes.STILL_GOING if isinstance(error, TimeoutError) else exit_codes.OWN_FAILURE
+    except click.Abort:
+        code = exit_codes.CANCELLED
+    sys.exit(code)

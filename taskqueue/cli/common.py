@@ -1,0 +1,119 @@
+"""What the verbs share: their declaration, the options that work everywhere, and the client."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+
+from taskqueue.client.blocking import Client, TaskHandle
+from taskqueue.client.context import Context
+from taskqueue.errors import InvalidInput, TaskQueueError
+from taskqueue.settings import Settings, load_settings
+from taskqueue.store import tasks
+from taskqueue.store.link import run_blocking
+from taskqueue.text.plain import one_line
+
+_WHOLE_ID = len("bg_") + 20
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value is not None:
+        ctx.meta.setdefault("settings", {})[option.name] = value
+
+
+def shared_options() -> list[click.Parameter]:
+    helps = {
+        "--url": "The fleet's Redis. Without one, local mode.",
+        "--session": "Who launches and is notified.",
+        "--config": "The settings file.",
+    }
+    return [click.Option([name], expose_value=False, callback=_remember, help=text) for name, text in helps.items()]
+
+
+def verb(name: str, example: str, **settings: Any) -> Callable[[Callable[..., Any]], click.Command]:
+    """Declares a verb. What its function returns is the exit code."""
+
+    def declare(function: Callable[..., Any]) -> click.Command:
+        epilog = "\b\nExample:\n" + "\n".join(f"  {line}" for line in example.splitlines())
+        command = click.command(name, epilog=epilog, context_settings=settings)(function)
+        command.params += shared_options()
+        return command
+
+    return declare
+
+
+def given_settings() -> dict[str, Any]:
+    """The shared options, as keywords for a client."""
+    found: dict[str, Any] = click.get_current_context().meta.get("settings", {})
+    return found
+
+
+def settings(**more: Any) -> Settings:
+    return load_settings(**given_settings(), **more)
+
+
+def client() -> Client:
+    return Client(**given_settings())
+
+
+def context_of(tq: Client) -> Context:
+    return tq._inner._context
+
+
+def full_id(tq: Client, written: str) -> str:
+    """An id from a unique prefix of it, with or without `bg_`."""
+    context, prefix = context_of(tq), "bg_" + one_line(written, 100).removeprefix("bg_")
+    if len(prefix) >= _WHOLE_ID or prefix == "bg_" or context.nothing_here:
+        return written
+    found = run_blocking(tasks.ids_starting(context.store, prefix))
+    if len(found) > 1:
+        raise InvalidInput(f"{written!r} starts several ids, such as {found[0]} and {found[1]}. Give more of it.")
+    return found[0] if found else written
+
+
+def handle(tq: Client, written: str) -> TaskHandle:
+    return tq.get(full_id(tq, written))
+
+
+def complete_id(ctx: click.Context, _: click.Parameter, start: str) -> list[CompletionItem]:
+    try:
+        recent = Client(**ctx.meta.get("settings", {})).list()
+    except TaskQueueError:
+        return []
+    matching = [each for each in recent if each["task_id"].startswith(start)]
+    return [CompletionItem(each["task_id"], help=one_line(each["description"], 60)) for each in matching]
+
+
+id_argument = click.argument("task_id", metavar="ID", shell_complete=complete_id)
+
+
+def ids_argument(required: bool = True) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return click.argument("task_ids", metavar="ID...", nargs=-1, required=required, shell_complete=complete_id)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value))
+
+
+def say(message: str) -> None:
+    """A message, as opposed to data."""
+    click.echo(f"taskqueue: {one_line(message, 2000)}", err=True)
+
+
+def place_of(found: Settings) -> str:
+    from taskqueue.local.layout import address_of
+
+    return f"{address_of(found)}, namespace {found.namespace}" if found.url else f"local mode at {found.home}"
+
+
+def plugin(name: str) -> Any:
+    """Something of the worker package, which this package never imports."""
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group="taskqueue.plugins", name=name):
+        return entry.load()
+    raise TaskQueueError("The worker package is not installed. Install agent-taskqueue with pip.")

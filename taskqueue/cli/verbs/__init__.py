@@ -1,0 +1,1 @@
+"""One file per verb, each with a click command named `command`."""

@@ -1,0 +1,53 @@
+import click
+
+from taskqueue.cli import common
+from taskqueue.cli.tables import print_tasks
+from taskqueue.client.overview import list_tasks
+from taskqueue.model.status import STATUS_OF_SHELF, TaskStatus
+from taskqueue.store.link import run_blocking
+
+
+@common.verb("list", "taskqueue list --all-sessions --status running")
+@click.option("--all-sessions", is_flag=True, help="The whole fleet's tasks.")
+@click.option("--status", "statuses", multiple=True, type=click.Choice(sorted(STATUS_OF_SHELF.values())))
+@click.option("--quiet-only", is_flag=True, help="Only running tasks that have gone quiet.")
+@click.option("--worker", help="Only this worker's tasks.")
+@click.option("--limit", type=click.IntRange(0), default=100, show_default=True, help="0 lists all.")
+@click.option("--before", metavar="ID", help="Only tasks launched before this one.")
+@common.json_option
+def command(
+    all_sessions: bool,
+    statuses: tuple[str, ...],
+    quiet_only: bool,
+    worker: str | None,
+    limit: int,
+    before: str | None,
+    as_json: bool,
+) -> None:
+    """List this session's tasks, newest first."""
+
+    def keep(status: TaskStatus) -> bool:
+        return (status["quiet"] or not quiet_only) and worker in (None, status["worker"])
+
+    tq = common.client()
+    found = run_blocking(
+        list_tasks(
+            common.context_of(tq),
+            status=statuses or (("running", "cancelling") if quiet_only else None),
+            session=None if all_sessions else tq.session,
+            before=before and common.full_id(tq, before),
+            limit=limit + 1 if limit else None,
+            keep=keep if quiet_only or worker else None,
+        )
+    )
+    shown = found[: limit or None]
+    if as_json:
+        common.print_json(shown)
+    elif shown:
+        print_tasks(shown, sessions=all_sessions)
+    if not shown:
+        whose = "any session" if all_sessions else f"session {tq.session}"
+        such = "such " if statuses or quiet_only or worker else ""
+        common.say(f"No {such}tasks in {whose} ({common.place_of(tq.settings)}).")
+    elif len(found) > len(shown):
+        common.say(f"There are older tasks: add --before {shown[-1]['task_id']}, or --limit 0 for all.")

@@ -1,0 +1,31 @@
+import json
+import sys
+
+import click
+
+from taskqueue.cli import common, exit_codes
+from taskqueue.cli.attaching import report_ending, stream
+from taskqueue.errors import TaskError
+from taskqueue.text.terminal import clean
+
+
+@common.verb("result", "taskqueue result bg_3f9a --timeout 10m")
+@common.id_argument
+@click.option("--timeout", metavar="T", help="Give up after this long, with exit code 75.")
+@common.json_option
+def command(task_id: str, timeout: str | None, as_json: bool) -> int:
+    """Wait for a task, print its answer or its output, and exit with its code."""
+    task = common.handle(common.client(), task_id)
+    try:
+        result = task.result(timeout)
+    except TaskError as error:
+        result = error.output
+    status = task.status()
+    if as_json:
+        common.print_json({**status, "result": result})
+        return exit_codes.of_task(status)
+    if status["kind"] == "subagent":
+        text = clean(result.encode(errors="replace")) if isinstance(result, str) else json.dumps(result, indent=2)
+        result = text.removesuffix("\n") + "\n"
+    stream([result], sys.stdout)
+    return report_ending(status, as_json=False)

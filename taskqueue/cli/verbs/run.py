@@ -1,0 +1,27 @@
+import os
+from typing import Any
+
+import click
+
+from taskqueue.cli import common
+from taskqueue.cli.attaching import after_launch
+from taskqueue.cli.launch_options import for_the_library, launch_options
+
+
+@common.verb(
+    "run",
+    "taskqueue run -- pytest -x\ntaskqueue run -d --timeout 2h -- 'make 2>&1 | tee log'",
+    allow_interspersed_args=False,
+)
+@launch_options
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
+def command(words: tuple[str, ...], detach: bool, as_json: bool, **given: Any) -> int:
+    """Run a command, follow its output and exit with its code.
+
+    One word is a shell string; several are a program and its arguments. Ctrl-C cancels the task.
+    """
+    tq = common.client()
+    task = tq.shell(words[0] if len(words) == 1 else words, **for_the_library(tq, given))
+    # A terminal task takes typing; from a script, only -i ties its input to ours.
+    forward_input = given["interactive"] or (given["pty"] and os.isatty(0))
+    return after_launch(task, detach=detach, as_json=as_json, forward_input=forward_input)

@@ -1,0 +1,136 @@
+import asyncio
+import inspect
+import os
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from taskqueue import AsyncClient, AsyncTaskHandle
+from tests.harness import leaks
+from tests.harness.fleet import Fleet, run_cli
+from tests.harness.programs import conda_program
+from tests.harness.server import Server
+
+leaks.adopt_orphans()
+# The tests may themselves be running as a task, or under an agent program.
+for _name in [name for name in os.environ if name.startswith(("TASKQUEUE_", "CLAUDE_CODE_"))]:
+    del os.environ[_name]
+# Hundreds of short processes start faster with compiled modules.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    """No test reads the user's settings or touches the user's local instance."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
+@pytest.fixture
+def no_leaks():
+    with leaks.no_leaked_processes():
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared_server():
+    server = Server()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def fleet(shared_server, no_leaks, tmp_path):
+    """A fresh namespace with no worker yet."""
+    fleet = Fleet(shared_server, tmp_path)
+    yield fleet
+    fleet.close()
+
+
+@pytest.fixture
+def new_server(no_leaks):
+    """Starts servers of the test's own, which it may stop, fill or reconfigure."""
+    servers = []
+    yield lambda *program, **options: servers.append(Server(*program, **options)) or servers[-1]
+    for server in servers:
+        server.close()
+
+
+@pytest.fixture
+def new_fleet(new_server, tmp_path):
+    """Makes a fleet on a given server, or on a new one with these options."""
+    fleets = []
+
+    def make(server=None, url=None, **options):
+        fleets.append(Fleet(server or new_server(**options), tmp_path, url))
+        return fleets[-1]
+
+    yield make
+    for fleet in fleets:
+        fleet.close()
+
+
+@pytest.fixture
+def tq(fleet):
+    """A client of a fleet with one worker."""
+    fleet.worker()
+    with fleet.client() as client:
+        yield client
+
+
+@pytest.fixture
+def local(no_leaks, tmp_path, monkeypatch):
+    """Local mode in a fresh home, which is given. It is stopped afterwards."""
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{Path(conda_program('redis-server')).parent}")
+    monkeypatch.setenv("TASKQUEUE_HOME", str(tmp_path / "home"))
+    yield tmp_path / "home"
+    run_cli("down", check=0)
+
+
+class OnALoop:
+    """Lets one synchronous test drive the async classes, on a real event loop."""
+
+    def __init__(self, target, loop):
+        self._target, self._loop = target, loop
+
+    def __getattr__(self, name):
+        found = getattr(self._target, name)
+        return (lambda *args, **kwargs: self._resolve(found(*args, **kwargs))) if inspect.ismethod(found) else found
+
+    def _run(self, awaitable):
+        async def wait():
+            return await awaitable
+
+        return asyncio.run_coroutine_threadsafe(wait(), self._loop).result()
+
+    def _resolve(self, value):
+        if inspect.isasyncgen(value):
+            return self._iterate(value)
+        value = self._run(value)
+        return OnALoop(value, self._loop) if isinstance(value, AsyncTaskHandle) else value
+
+    def _iterate(self, source):
+        while (item := self._run(anext(source, None))) is not None:
+            yield item
+
+
+@pytest.fixture(params=["Client", "AsyncClient"])
+def either(request, fleet):
+    """Each of the two clients in turn, for a fleet with one worker."""
+    fleet.worker()
+    if request.param == "Client":
+        with fleet.client() as client:
+            yield client
+        return
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever)
+    thread.start()
+    client = OnALoop(AsyncClient(**fleet.settings), loop)
+    yield client
+    client.close()
+    loop.call_soon_threadsafe(loop.stop)
+    thread.join()
+    loop.close()

@@ -1,0 +1,1 @@
+"""Real servers and workers for tests, on private sockets and loopback ports."""
