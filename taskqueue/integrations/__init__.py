@@ -1,0 +1,1 @@
+"""Thin layers over the tools, for other people's agent programs."""
