@@ -107,6 +107,7 @@ class Lease:
             "concurrency": station.slots.limit,
             "parked": sum(not attempt.holds_slot for attempt in station.attempts()),
             "draining": self.draining,
+            "deaf": round(station.slots.deaf_seconds * 1000),
             "lease": round(self._seconds * 1000),
             "site": station.site,
             "log_dir": valid_text(str(station.settings.log_folder)),

@@ -1,6 +1,7 @@
 """How many tickets the worker may take, and from which queues. Shared by Celery's thread and the engine's."""
 
 import threading
+import time
 from collections.abc import Callable
 
 
@@ -9,6 +10,7 @@ class Slots:
         self.limit = limit
         self.queues: list[str] = []
         self.on_free: Callable[[], object] = lambda: None
+        self.polled = time.monotonic()
         self._used = 0
         self._lock = threading.Lock()
 
@@ -20,6 +22,11 @@ class Slots:
     def empty(self) -> bool:
         return self._used == 0
 
+    @property
+    def deaf_seconds(self) -> float:
+        """How long a free slot has gone without the queues being asked for a ticket."""
+        return time.monotonic() - self.polled if self.free and self.queues else 0
+
     def take(self) -> None:
         """Never waits: a parent that wakes takes its slot back even from a full worker."""
         with self._lock:
@@ -30,4 +37,5 @@ class Slots:
             self._used -= 1
             became_free = self._used == self.limit - 1
         if became_free:
+            self.polled = time.monotonic()
             self.on_free()

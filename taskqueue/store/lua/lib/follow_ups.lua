@@ -2,6 +2,7 @@
 --include transitions
 
 local jobs = {admit = admit_next}
+--include attendance
 
 local function job_for_task(name, act)
   jobs[name] = function(id)
