@@ -2,6 +2,7 @@
 --refused when memory is full
 --include views
 --include sessions
+--include content
 local task = A.task
 
 local same = task.key and call('HGET', NS .. 'keys:' .. task.launcher, task.key) or task.id
@@ -79,6 +80,12 @@ if task.parent and waits_for_ancestor(unfinished, {count = 0}) then
     'which cannot end before it.')
 end
 
+local inputs = task.files and task.files.inputs and task.files.place .. ':' .. task.files.inputs.root
+if inputs and call('EXISTS', NS .. 'content:' .. inputs) == 0 then
+  return refuse('INVALID', 'The inputs were removed from storage before the launch arrived. Launch again.')
+end
+
+if inputs then hold_content(task.id, inputs) end
 if not stored_format then call('SET', NS .. 'format', FORMAT) end
 task.format, task.state, task.attempt, task.created = FORMAT, 'PENDING', 0, NOW
 task.seq = call('INCR', NS .. 'seq')
