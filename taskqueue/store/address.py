@@ -1,5 +1,7 @@
 """Where Redis is: the one reading of `url`, for this package's connections and for Celery's."""
 
+import functools
+import os
 import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import parse_qsl, unquote
@@ -12,7 +14,8 @@ if TYPE_CHECKING:
 CONNECT_SECONDS = 3.0
 REPLY_SECONDS = 5.0
 
-_SCHEMES = {"redis", "rediss", "valkey", "valkeys", "unix", "sentinel", "sentinels"}
+_TLS_SCHEMES = {"rediss", "valkeys", "sentinels"}
+_SCHEMES = _TLS_SCHEMES | {"redis", "valkey", "unix", "sentinel"}
 _TLS_OPTIONS = {"ssl_ca_certs", "ssl_ca_path", "ssl_certfile", "ssl_keyfile"}
 _OPTIONS = _TLS_OPTIONS | {
     "db",
@@ -24,6 +27,7 @@ _OPTIONS = _TLS_OPTIONS | {
 }
 # Tuning that a URL shared with other programs may carry. This package sets its own.
 _IGNORED = {"protocol", "socket_timeout", "socket_connect_timeout", "health_check_interval"}
+_ESCAPES = "In a password, write ? as %3F and % as %25."
 _EXAMPLES = "Write it like redis://:password@host:6379/0, rediss://host, unix:///path or sentinel://host/master."
 
 
@@ -41,74 +45,46 @@ class Address(NamedTuple):
 
     @property
     def tls(self) -> bool:
-        return self.scheme in ("rediss", "valkeys", "sentinels")
+        return self.scheme in _TLS_SCHEMES
 
     @property
     def master_name(self) -> str | None:
         return self.options.get("master_name")
 
-    def handshake(self) -> list[tuple[Any, ...]]:
+    def greeting(self) -> list[tuple[Any, ...]]:
+        """What opens a connection. The PING tells Redis from other servers."""
         commands: list[tuple[Any, ...]] = []
         if "password" in self.options or "username" in self.options:
             commands.append(("AUTH", self.options.get("username", "default"), self.options.get("password", "")))
         if self.db:
             commands.append(("SELECT", self.db))
-        return commands
+        return [*commands, ("PING",)]
 
-    def tls_arguments(self) -> dict[str, Any]:
-        """As redis-py takes them."""
+    def tls_files(self) -> dict[str, str]:
         return {name: value for name, value in self.options.items() if name in _TLS_OPTIONS}
 
     def tls_context(self) -> "ssl.SSLContext | None":
         if not self.tls:
             return None
-        import ssl
-
-        option = self.options.get
+        files = self.tls_files()
         try:
-            context = ssl.create_default_context(cafile=option("ssl_ca_certs"), capath=option("ssl_ca_path"))
-            if certificate := option("ssl_certfile"):
-                context.load_cert_chain(certificate, option("ssl_keyfile"))
-        except OSError as error:
-            files = ", ".join(self.tls_arguments().values())
-            raise InvalidInput(f"Cannot load the TLS files in the url ({files}): {error}.") from None
-        return context
+            return _tls_context(tuple(os.stat(path).st_ctime_ns for path in files.values()), **files)
+        except (OSError, ValueError) as error:
+            raise InvalidInput(
+                f"Cannot load the TLS files in the url ({', '.join(files.values())}): {error}. "
+                "They must be readable PEM files, and the key must have no passphrase."
+            ) from None
 
-    def endpoint(self) -> tuple[str, int]:
-        """The host and port of the server. With Sentinel this asks for the master, and blocks."""
-        if not self.master_name:
-            return self.hosts[0]
-        import redis
-        from redis.backoff import NoBackoff
-        from redis.retry import Retry
 
-        problems = []
-        for host, port in self.hosts:
-            sentinel = redis.Redis(
-                host,
-                port,
-                username=self.options.get("sentinel_username"),
-                password=self.options.get("sentinel_password"),
-                socket_timeout=1,
-                socket_connect_timeout=1,
-                retry=Retry(NoBackoff(), 0),
-                ssl=self.tls,
-                **self.tls_arguments(),
-            )
-            try:
-                with sentinel:
-                    found = sentinel.execute_command(  # type: ignore[no-untyped-call]
-                        "SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.master_name
-                    )
-            except redis.AuthenticationError:
-                problems.append(f"{host}:{port} wants the right ?sentinel_password=")
-            except redis.RedisError:
-                problems.append(f"{host}:{port} does not answer")
-            else:
-                if found:
-                    return found[0].decode(), int(found[1])
-                problems.append(f"{host}:{port} knows no master named {self.master_name!r}")
-        raise ConnectionError("no Sentinel gave a master: " + "; ".join(problems))
+@functools.lru_cache(maxsize=8)
+def _tls_context(_changed: tuple[int, ...], **files: str) -> "ssl.SSLContext":
+    """Loading the authorities is slow, so it is repeated only for a renewed file."""
+    import ssl
+
+    context = ssl.create_default_context(cafile=files.get("ssl_ca_certs"), capath=files.get("ssl_ca_path"))
+    if certificate := files.get("ssl_certfile"):
+        context.load_cert_chain(certificate, files.get("ssl_keyfile"), password="")
+    return context
 
 
 def parse_url(url: str) -> Address:
@@ -116,14 +92,22 @@ def parse_url(url: str) -> Address:
     scheme, _, rest = url.strip().partition("://")
     if (scheme := scheme.lower()) not in _SCHEMES or not rest:
         raise InvalidInput(f"The url does not start with a known scheme and a place. {_EXAMPLES}")
+    if re.search(r"[\0-\x1f\ud800-\udfff]", rest):
+        raise InvalidInput(
+            "The url holds a control character or bytes that are not UTF-8. Percent-encode or remove it."
+        )
     # Celery lists Sentinels as whole URLs joined by semicolons.
-    rest = re.sub(r"(/\d*)?;sentinel://([^@;]*@)?", ",", rest)
+    rest = re.sub(r"(/\d*)?;sentinels?://([^@;]*@)?", ",", rest)
     rest, _, query = rest.partition("?")
     login, _, place = ("", "", rest) if rest.startswith("/") else rest.rpartition("@")
     options = _options(query)
     username, _, password = login.partition(":")
     options |= {name: unquote(value) for name, value in (("username", username), ("password", password)) if value}
+    if scheme not in _TLS_SCHEMES and options.keys() & _TLS_OPTIONS:
+        raise InvalidInput("The url names TLS files, but its scheme is not encrypted. Use rediss:// or sentinels://.")
     if scheme == "unix":
+        if not place.startswith("/") or "%00" in place:
+            raise InvalidInput("A unix:// url needs the socket's whole path: unix:///path or unix://:password@/path.")
         return Address(scheme, unquote(place), (), _database(options.get("db", "0")), options)
 
     sentinel = scheme.startswith("sentinel")
@@ -139,12 +123,13 @@ def parse_url(url: str) -> Address:
 
 
 def _options(query: str) -> dict[str, str]:
-    options = {name: value for name, value in parse_qsl(query) if name not in _IGNORED}
-    if "required" not in options.pop("ssl_cert_reqs", "required").lower():
+    # Blank values count: the rest of a password with a ? in it must not pass unseen, and leave its start as the host.
+    options = {name: value for name, value in parse_qsl(query, keep_blank_values=True) if name not in _IGNORED}
+    if not re.fullmatch(r"(ssl\.)?(cert_)?required", options.pop("ssl_cert_reqs", "required").lower()):
         raise InvalidInput("TLS is always verified. Name your authority's file with ?ssl_ca_certs=/path/ca.pem.")
     if not options.keys() <= _OPTIONS:
-        raise InvalidInput(f"The url has an unknown option. It may have: {', '.join(sorted(_OPTIONS))}.")
-    return options
+        raise InvalidInput(f"The url has an unknown option. It may have: {', '.join(sorted(_OPTIONS))}. {_ESCAPES}")
+    return {name: value for name, value in options.items() if value}
 
 
 def _host(written: str, default_port: int) -> tuple[str, int]:
@@ -152,11 +137,11 @@ def _host(written: str, default_port: int) -> tuple[str, int]:
         r"(?:\[([0-9A-Fa-f:.]+)\]|((?:[\w-]{1,63}\.)*[\w-]{1,63}\.?))(?::(\d{1,5}))?", written, re.ASCII
     )
     if not match or int(match[3] or 0) > 65535:
-        raise InvalidInput(f"The url has a bad host or port. Percent-encode ? and # in a password. {_EXAMPLES}")
+        raise InvalidInput(f"The url has a bad host or port. {_EXAMPLES} {_ESCAPES}")
     return match[1] or match[2], int(match[3] or default_port)
 
 
 def _database(written: str) -> int:
-    if not written.isdecimal():
+    if not re.fullmatch(r"[0-9]{1,9}", written):
         raise InvalidInput(f"The url's database must be a number. {_EXAMPLES}")
     return int(written)

@@ -8,7 +8,8 @@ from typing import Any, cast
 import hiredis
 
 from taskqueue.store.address import CONNECT_SECONDS, REPLY_SECONDS, Address
-from taskqueue.store.link import Command, pack, refusal
+from taskqueue.store.link import NOT_REDIS, Command, cause_of, check_greeting, pack
+from taskqueue.store.sentinel import located
 
 
 class AsyncConnection(asyncio.BufferedProtocol):
@@ -31,15 +32,15 @@ class AsyncConnection(asyncio.BufferedProtocol):
         if address.path:
             opening = loop.create_unix_connection(cls, address.path)
         else:
-            host, port = await asyncio.to_thread(address.endpoint) if address.master_name else address.endpoint()
-            opening = loop.create_connection(cls, host, port, ssl=address.tls_context())
+            address = await asyncio.to_thread(located, address) if address.master_name else address
+            context = await asyncio.to_thread(address.tls_context) if address.tls else None
+            opening = loop.create_connection(cls, *address.hosts[0], ssl=context)
         async with asyncio.timeout(CONNECT_SECONDS):
             _, connection = await opening
         try:
-            if handshake := address.handshake():
-                for reply in await connection.call(handshake):
-                    if isinstance(reply, Exception):
-                        raise refusal(reply, address)
+            # One at a time: a server that turns a client away answers once and hangs up.
+            for command in address.greeting():
+                check_greeting(command, (await connection.call([command]))[0], address)
         except BaseException:
             connection.close()
             raise
@@ -51,7 +52,7 @@ class AsyncConnection(asyncio.BufferedProtocol):
 
     def call(self, commands: Sequence[Command], patience: float = 0) -> asyncio.Future[list[Any]]:
         if self.closed:
-            raise ConnectionError("the connection was closed")
+            raise ConnectionError(self._cause)
         self.write(commands)
         if not self._calls:
             self.heard, self._patience = self._loop.time(), 0
@@ -64,7 +65,7 @@ class AsyncConnection(asyncio.BufferedProtocol):
     def close(self, cause: str = "the connection was closed") -> None:
         if self.closed:
             return
-        self.closed = True
+        self.closed, self._cause = True, cause
         self._transport.abort()
         if self._watchdog:
             self._watchdog.cancel()
@@ -79,7 +80,7 @@ class AsyncConnection(asyncio.BufferedProtocol):
         self._transport = cast(asyncio.Transport, transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.close("the server closed the connection")
+        self.close(cause_of(exc) if isinstance(exc, OSError) else "the server closed the connection")
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return memoryview(self._buffer)
@@ -91,12 +92,14 @@ class AsyncConnection(asyncio.BufferedProtocol):
             while (reply := self._reader.gets()) is not False:
                 self._deliver(reply)
         except hiredis.ProtocolError:
-            self.close("the server there does not speak the Redis protocol")
+            self.close(NOT_REDIS)
 
     def _deliver(self, reply: Any) -> None:
         if not self._calls:
             if self.on_push:
                 self.on_push(reply)
+            elif isinstance(reply, Exception):
+                self.close(f"it said {str(reply)[:100]!r}")
             return
         future, expected, replies = self._calls[0]
         replies.append(reply)

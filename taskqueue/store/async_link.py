@@ -1,4 +1,4 @@
-"""The link for asyncio: one connection for all calls and one for all waiters, per event loop."""
+"""The link for asyncio: per event loop, one connection for calls, one for calls that block and one for all waiters."""
 
 import asyncio
 import contextlib
@@ -140,10 +140,16 @@ class _Listener:
                 subscription.fail(error)
 
 
-class _PerLoop:
+class _Lane:
     def __init__(self) -> None:
         self.connection: AsyncConnection | None = None
         self.opening: asyncio.Task[AsyncConnection] | None = None
+
+
+class _PerLoop:
+    def __init__(self) -> None:
+        # Replies come in order, so a WAIT for a missing replica would else hold up a worker's heartbeats.
+        self.quick, self.blocking = _Lane(), _Lane()
         self.listener: _Listener | None = None
 
 
@@ -162,14 +168,14 @@ class AsyncLink:
         return self._loops[key]
 
     async def send(self, commands: Sequence[Command], patience: float = 0) -> list[Any]:
-        here = self._here()
-        if not here.connection or here.connection.closed:
-            if not here.opening or here.opening.done():
-                here.opening = asyncio.create_task(AsyncConnection.open(self.address))
+        lane = self._here().blocking if patience else self._here().quick
+        if not lane.connection or lane.connection.closed:
+            if not lane.opening or lane.opening.done():
+                lane.opening = asyncio.create_task(AsyncConnection.open(self.address))
                 # Marks a failure as seen, in case every caller has been cancelled by then.
-                here.opening.add_done_callback(lambda task: task.cancelled() or task.exception())
-            here.connection = await asyncio.shield(here.opening)
-        return await here.connection.call(commands, patience)
+                lane.opening.add_done_callback(lambda task: task.cancelled() or task.exception())
+            lane.connection = await asyncio.shield(lane.opening)
+        return await lane.connection.call(commands, patience)
 
     def subscribe(self, channels: Iterable[str], on_idle: Callable[[], Awaitable[None]]) -> _Subscription:
         here = self._here()
@@ -186,7 +192,8 @@ class AsyncLink:
 
     def drop_connections(self) -> None:
         here = self._here()
-        if here.connection:
-            here.connection.close()
+        for lane in (here.quick, here.blocking):
+            if lane.connection:
+                lane.connection.close()
         if here.listener:
             here.listener.disconnect()

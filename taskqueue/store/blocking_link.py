@@ -1,76 +1,17 @@
 """The link for threads. Each call or wait borrows a socket, so there is no reader thread to lose in a fork."""
 
 import os
-import socket
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
-import hiredis
-
 from taskqueue.errors import Unavailable
-from taskqueue.store.address import CONNECT_SECONDS, REPLY_SECONDS, Address
-from taskqueue.store.link import IDLE_SECONDS, RECONNECT_SECONDS, Command, T, Wake, pack, refusal, wake_in
+from taskqueue.store.address import REPLY_SECONDS, Address
+from taskqueue.store.blocking_connection import BlockingConnection
+from taskqueue.store.link import IDLE_SECONDS, RECONNECT_SECONDS, Command, T, Wake, wake_in
+from taskqueue.store.sentinel import located
 
 _SPARE_CONNECTIONS = 8
-
-
-class _Connection:
-    def __init__(self, address: Address) -> None:
-        self._reader = hiredis.Reader()
-        self._socket = _connect(address)
-        self._timeout = CONNECT_SECONDS
-        if handshake := address.handshake():
-            self.write(handshake)
-            for _ in handshake:
-                if isinstance(reply := self.read(REPLY_SECONDS), Exception):
-                    raise refusal(reply, address)
-
-    def __del__(self) -> None:
-        # Only closed, never shut down: after a fork the parent still uses the same socket.
-        if hasattr(self, "_socket"):
-            self._socket.close()
-
-    def write(self, commands: Iterable[Command]) -> None:
-        self._set_timeout(REPLY_SECONDS)
-        self._socket.sendall(pack(commands))
-
-    def buffered(self) -> Any:
-        """The next reply if it has arrived, else False."""
-        try:
-            return self._reader.gets()
-        except hiredis.ProtocolError:
-            raise ConnectionError("the server there does not speak the Redis protocol") from None
-
-    def read(self, timeout: float) -> Any:
-        while (reply := self.buffered()) is False:
-            self._set_timeout(timeout)
-            if not (data := self._socket.recv(65536)):
-                raise ConnectionError("the server closed the connection")
-            self._reader.feed(data)
-        return reply
-
-    def _set_timeout(self, timeout: float) -> None:
-        if timeout != self._timeout:
-            self._timeout = timeout
-            self._socket.settimeout(timeout)
-
-
-def _connect(address: Address) -> socket.socket:
-    if address.path:
-        connection = socket.socket(socket.AF_UNIX)
-        try:
-            connection.settimeout(CONNECT_SECONDS)
-            connection.connect(address.path)
-        except OSError:
-            connection.close()
-            raise
-        return connection
-    context = address.tls_context()
-    host, port = address.endpoint()
-    connection = socket.create_connection((host, port), CONNECT_SECONDS)
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return context.wrap_socket(connection, server_hostname=host) if context else connection
 
 
 class _Pool:
@@ -78,19 +19,21 @@ class _Pool:
 
     def __init__(self, address: Address) -> None:
         self.address = address
-        self.spare: list[_Connection] = []
+        self.spare: list[BlockingConnection] = []
+        self.generation = 0
+        """Subscriptions reconnect when this changes."""
         self._pid = os.getpid()
 
-    def borrow(self) -> _Connection:
+    def borrow(self) -> BlockingConnection:
         if self._pid != os.getpid():
             self.spare = []
             self._pid = os.getpid()
         try:
             return self.spare.pop()
         except IndexError:
-            return _Connection(self.address)
+            return BlockingConnection(located(self.address))
 
-    def give_back(self, connection: _Connection) -> None:
+    def give_back(self, connection: BlockingConnection) -> None:
         if len(self.spare) < _SPARE_CONNECTIONS:
             self.spare.append(connection)
 
@@ -100,7 +43,8 @@ class _Subscription:
         self._pool = pool
         self._channels = set(channels)
         self._on_idle = on_idle
-        self._connection: _Connection | None = None
+        self._connection: BlockingConnection | None = None
+        self._generation = pool.generation
         self._pid = os.getpid()
         self._heard = self._tended = time.monotonic()
 
@@ -112,7 +56,7 @@ class _Subscription:
                 if wakes := self._receive(min(remaining, IDLE_SECONDS)):
                     return wakes
             except (OSError, Unavailable):
-                self._connection = None
+                self._connection, self._pool.spare = None, []
                 time.sleep(min(remaining, RECONNECT_SECONDS))
             now = time.monotonic()
             if now >= deadline:
@@ -122,7 +66,8 @@ class _Subscription:
                 await self._on_idle()
 
     def _receive(self, timeout: float) -> list[Wake]:
-        if self._connection is None:
+        if self._connection is None or self._generation != self._pool.generation:
+            self._generation = self._pool.generation
             self._connection = self._pool.borrow()
             self._connection.write([("SUBSCRIBE", *self._channels)])
             self._heard = time.monotonic()
@@ -144,7 +89,7 @@ class _Subscription:
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
-        if connection and self._pid == os.getpid():
+        if connection and self._pid == os.getpid() and self._generation == self._pool.generation:
             try:
                 connection.write([("UNSUBSCRIBE",)])
             except OSError:
@@ -181,3 +126,4 @@ class BlockingLink:
     def drop_connections(self) -> None:
         self._callers.spare = []
         self._listeners.spare = []
+        self._listeners.generation += 1

@@ -10,6 +10,7 @@ from taskqueue.errors import StoreFull, Unavailable
 from taskqueue.store import scripts
 from taskqueue.store.link import IDLE_SECONDS, Command, Link, Subscription, T, refusal, unreachable
 
+_REPLICA_SECONDS = 2
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
 
@@ -37,13 +38,19 @@ class Store:
         """Runs lua/<name>.lua, which sees the arguments that are not None as `A` and the blobs as ARGV[2..]."""
         text, digest = scripts.build(name, self.namespace, self.link.address.db)
         given = _encode({key: value for key, value in arguments.items() if value is not None})
-        confirm = [("WAIT", replicas, 2000)] if replicas else []
-        replies = await self._send([("EVALSHA", digest, 0, given, *blobs), *confirm])
+        confirm: list[Command] = []
+        if replicas:
+            # WAIT covers only this connection's writes, and a replayed script makes none. Replicas get the PUBLISH.
+            confirm = [("PUBLISH", f"{self.prefix}confirm", ""), ("WAIT", replicas, _REPLICA_SECONDS * 1000)]
+        blocks_for = _REPLICA_SECONDS if replicas else 0
+        replies = await self._send([("EVALSHA", digest, 0, given, *blobs), *confirm], blocks_for)
         if isinstance(replies[0], Exception) and str(replies[0]).startswith("NOSCRIPT"):
-            replies = await self._send([("EVAL", text, 0, given, *blobs), *confirm])
+            replies = await self._send([("EVAL", text, 0, given, *blobs), *confirm], blocks_for)
         reply, *confirmed = self._checked(replies)
-        if confirmed and confirmed[0] < replicas:
-            raise NotReplicated(f"Only {confirmed[0]} of {replicas} replicas (min_replicas) confirmed the write.")
+        if confirmed and confirmed[1] < replicas:
+            if self.link.address.master_name:
+                self.link.drop_connections()  # The replicas may have left for a new master.
+            raise NotReplicated(f"Only {confirmed[1]} of {replicas} replicas (min_replicas) confirmed the write.")
         return reply
 
     async def run_making_room(
@@ -98,7 +105,9 @@ class Store:
             try:
                 replies = await self.link.send(commands, blocks_for)
             except OSError as error:
-                problem = unreachable(error, self.link.address)
+                problem = unreachable(error, self.link.address, self.reached)
+            except Unavailable as error:  # Redis answered the greeting, but is not ready.
+                self.reached, problem = True, error
             else:
                 self.reached = True
                 if not isinstance(replies[0], Exception):
@@ -113,7 +122,8 @@ class Store:
                 await self.link.offload(self._revive)
             elif not self.reached:
                 raise problem from None
-            if time.monotonic() - began >= self._patience:
+            # Noticing a vanished master takes all of the patience. The Sentinels are still asked once.
+            if time.monotonic() - began >= self._patience and (pause or not self.link.address.master_name):
                 raise problem from None
             await self.link.sleep(pause)
             pause = min(2 * pause + 0.005, 0.25)

@@ -6,6 +6,7 @@ import os
 from contextvars import ContextVar
 
 from taskqueue.model.status import timestamp
+from taskqueue.text.plain import one_line
 
 current_task: ContextVar[str | None] = ContextVar("current_task", default=None)
 
@@ -21,13 +22,24 @@ class _Formatter(logging.Formatter):
             entry["task_id"] = task_id
         entry["message"] = record.getMessage()
         entry |= getattr(record, "fields", {})
-        if record.exc_info:
+        error = record.exc_info[1] if record.exc_info else None
+        if record.exc_info and error and not _is_an_outage(record, error):
             entry["traceback"] = self.formatException(record.exc_info)
+        elif error:
+            entry["error"] = f"{type(error).__name__}: {error}"
         if self._as_json:
-            return json.dumps(entry)
+            return json.dumps(entry, default=str)
         del entry["worker"]
+        traceback = entry.pop("traceback", None)
         lead = [entry.pop(name) for name in ("time", "level", "message")]
-        return " ".join(lead + [f"{name}={value}" for name, value in entry.items()])
+        line = one_line(" ".join(lead + [f"{name}={value}" for name, value in entry.items()]), 4000)
+        return f"{line}\n{traceback}" if traceback else line
+
+
+def _is_an_outage(record: logging.LogRecord, error: BaseException) -> bool:
+    """Celery logs some failures of Redis with a traceback, which would read as a fault of the worker."""
+    from_redis = type(error).__module__.startswith(("redis.", "kombu.", "billiard."))
+    return record.name.startswith(("celery", "kombu")) and (from_redis or isinstance(error, OSError))
 
 
 def configure_logging(style: str, worker: str, level: int | str | None, file: str | None) -> None:
@@ -37,5 +49,6 @@ def configure_logging(style: str, worker: str, level: int | str | None, file: st
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("taskqueue_workers").setLevel(level or logging.INFO)
+    logging.captureWarnings(True)
     # A full disk must not fill stderr with complaints about the log.
     logging.raiseExceptions = False

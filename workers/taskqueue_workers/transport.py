@@ -6,6 +6,7 @@ for a free slot, and survives any entry in a queue.
 
 import json
 import logging
+import socket
 from queue import Empty
 from typing import Any
 
@@ -13,17 +14,28 @@ import redis
 from kombu.transport import redis as kombu_redis
 from kombu.transport import virtual
 
+from taskqueue.errors import TaskQueueError
 from taskqueue.model.spec import PRIORITIES
-from taskqueue.store.address import CONNECT_SECONDS, REPLY_SECONDS, Address
+from taskqueue.store.address import REPLY_SECONDS, Address
+from taskqueue.store.blocking_connection import open_socket
 from taskqueue.store.scripts import monitor_prefix
+from taskqueue.store.sentinel import located
 from taskqueue_workers.slots import Slots
 
 log = logging.getLogger(__name__)
 
 
+class _Shown(str):
+    """Celery sends transport options to `inspect stats` and Flower. They get this text, which has no password."""
+
+    address: Address
+
+
 def transport_options(address: Address, namespace: str) -> dict[str, Any]:
+    shown = _Shown(address)
+    shown.address = address
     return {
-        "address": address,
+        "place": shown,
         "fanout_prefix": monitor_prefix(namespace, address.db),
         "keyprefix_queue": f"{namespace}:celery:binding.%s",
         "keyprefix_binding_deadlines": f"{namespace}:celery:binding_deadlines",
@@ -49,7 +61,7 @@ class _Gate(virtual.QoS):  # type: ignore[misc]
 class Channel(kombu_redis.Channel):  # type: ignore[misc]
     from_transport_options = (
         *kombu_redis.Channel.from_transport_options,
-        "address",
+        "place",
         "keyprefix_queue",
         "keyprefix_binding_deadlines",
         "keyprefix_binding_permanent",
@@ -57,7 +69,7 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
     )
     QoS = _Gate
     do_restore = False
-    address: Address
+    place: _Shown
     reply_prefix: str
     slots: Slots | None = None
     """Set on the channel that consumes tickets."""
@@ -119,23 +131,25 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
         super().close()
 
     def _get_pool(self, asynchronous: bool = False) -> redis.ConnectionPool:
-        address, channel = self.address, self
-        base: Any = redis.UnixDomainSocketConnection if address.path else redis.Connection
-        if address.tls:
-            base = redis.SSLConnection
+        address, channel = self.place.address, self
 
-        class Connection(base):  # type: ignore[misc]
-            def _connect(self) -> Any:
-                if not address.path:
-                    self.host, self.port = address.endpoint()
-                return super()._connect()
+        class Connection(redis.Connection):
+            def _connect(self) -> socket.socket:
+                try:
+                    opened = open_socket(located(address))
+                except TaskQueueError as error:  # Such as a certificate that is being renewed. Celery tries again.
+                    raise redis.ConnectionError(str(error)) from None
+                opened.settimeout(REPLY_SECONDS)
+                return opened
+
+            def _host_error(self) -> str:
+                return str(address)
 
             def disconnect(self, *arguments: Any, **keywords: Any) -> None:
-                super().disconnect(*arguments, **keywords)
+                super().disconnect(*arguments, **keywords)  # type: ignore[no-untyped-call]
                 if asynchronous and channel._registered:
                     channel._on_connection_disconnect(self)
 
-        place = {"path": address.path} if address.path else {"socket_connect_timeout": CONNECT_SECONDS}
         return redis.ConnectionPool(
             connection_class=Connection,
             db=address.db,
@@ -144,8 +158,7 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
             protocol=2,
             socket_timeout=REPLY_SECONDS,
             health_check_interval=self.health_check_interval,
-            **place,
-            **(address.tls_arguments() if address.tls else {}),
+            driver_info=None,
         )
 
 
