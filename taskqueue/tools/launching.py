@@ -1,0 +1,57 @@
+"""The two launch tools."""
+
+from pathlib import PurePosixPath
+from typing import Any
+
+from taskqueue.client.async_handle import AsyncTaskHandle
+from taskqueue.errors import InvalidInput
+from taskqueue.model.status import FINAL_STATUSES
+from taskqueue.tools.answers import Answer, as_json
+from taskqueue.tools.reach import Reach
+
+_OPTION_NAMES = {"title": "description", "timeout_seconds": "timeout"}
+
+
+async def run_background_task(reach: Reach, agent_mode: str, prompt: str, **given: Any) -> Answer:
+    return _launched(await reach.client.subagent(agent_mode, prompt, **await _options(reach, given)))
+
+
+async def run_background_command(reach: Reach, command: str, **given: Any) -> Answer:
+    return _launched(await reach.client.shell(command, **await _options(reach, given)))
+
+
+async def _options(reach: Reach, given: dict[str, Any]) -> dict[str, Any]:
+    if given.get("timeout_seconds") == 0:
+        raise InvalidInput("The argument 'timeout_seconds' must be more than 0. Leave it out for the default.")
+    options = {_OPTION_NAMES.get(name, name): value for name, value in given.items()}
+    options.setdefault("key", reach.call_key)
+    if "after" in given:
+        options["after"] = [(await reach.view(task_id)).task_id for task_id in given["after"]]
+    if "resume" in given:
+        options["resume"] = (await reach.view(given["resume"])).task_id
+    for pattern in given.get("artifacts", ()):
+        _check_relative("artifacts", pattern)
+    if "inputs" in given:
+        options["inputs"] = reach.path("inputs", given["inputs"])
+        _check_relative("cwd", given.get("cwd", "."))
+    elif reach.root and (reach.context.local or (reach.context.parent and "queue" not in given)):
+        options["cwd"] = reach.path("cwd", given.get("cwd", "."))
+    return options
+
+
+def _check_relative(name: str, written: str) -> None:
+    if written.startswith(("/", "~")) or ".." in PurePosixPath(written).parts:
+        raise InvalidInput(f"The argument {name!r} must stay inside the task's folder: give it relative, without '..'.")
+
+
+def _launched(handle: AsyncTaskHandle) -> Answer:
+    status = handle.initial_status
+    if status["status"] in FINAL_STATUSES:
+        note = "This task has already ended. Read it with task_result."
+    elif status["waiting_on"] == "worker":
+        note = "No live worker serves this task, so it waits for one. If you named a queue, check its name."
+    elif status["service"]:
+        note = "To know when it is ready, use wait_tasks with a pattern."
+    else:
+        note = "You will be notified when it ends. Do not poll."
+    return Answer(as_json({"task_id": handle.task_id, "status": status["status"], "note": note}), False, handle.task_id)
