@@ -14,7 +14,9 @@ from taskqueue.model.spec import PRIORITIES
 _OPTIONS = [
     click.option("-d", "--detach", is_flag=True, help="Print the id and return at once."),
     click.option("--description", help="A name for lists and notices."),
-    click.option("--cwd", type=click.Path(readable=False), help="The folder to run in."),
+    click.option(
+        "--cwd", type=click.Path(readable=False), help="The folder to run in; with --inputs, one inside them."
+    ),
     click.option("-e", "--env", multiple=True, metavar="K=V", help="Set a variable; K alone passes yours on."),
     click.option("--timeout", metavar="T", help="The limit on run time: 90, 15m, 2h or none."),
     click.option("-i", "--interactive", is_flag=True, help="Keep stdin open for steering."),
@@ -34,7 +36,7 @@ _OPTIONS = [
     click.option("--plan-item", help="Bind it to a plan item, such as todo:2."),
     click.option("--cancel-timeout", metavar="T", help="The time from SIGTERM to SIGKILL."),
     click.option("--queue-timeout", metavar="T", help="Fail it if it has not started by then."),
-    click.option("--inputs", type=click.Path(readable=False), help="A folder to send with it."),
+    click.option("--inputs", type=click.Path(readable=False), help="A folder to send; the task runs in a copy of it."),
     click.option("--include-git", is_flag=True, help="Send .git with the inputs."),
     click.option("--include-env", is_flag=True, help="Send .env files with the inputs."),
     click.option("--artifacts", multiple=True, metavar="GLOB", help="Files to collect when it ends."),
@@ -59,6 +61,10 @@ def for_the_library(tq: Client, given: dict[str, Any]) -> dict[str, Any]:
         options["after"] = [full_id(tq, written) for written in options["after"]]
     if "resume" in options:
         options["resume"] = full_id(tq, options["resume"])
+    if "inputs" in options:
+        from taskqueue.cli.transfers import show_transfers
+
+        show_transfers()
     return options
 
 

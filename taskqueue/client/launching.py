@@ -68,7 +68,17 @@ async def _launch(context: Context, record: Record, spec: dict[str, Any], given:
         from taskqueue.client.gate import bind_plan_item
 
         record["plan"] = await bind_plan_item(context, given["plan_item"])
+    inputs = _inputs_folder(context, given)
     await context.prepare_to_write(worker=True)
+    if not inputs and not given.get("artifacts"):
+        return await _hand_over(context, record, spec)
+    from taskqueue.client.uploading import files_held
+
+    async with files_held(context, record, spec, given, inputs):
+        return await _hand_over(context, record, spec)
+
+
+async def _hand_over(context: Context, record: Record, spec: dict[str, Any]) -> TaskView:
     if not context.local or context.parent:
         return await _store(context, record, spec)
 
@@ -166,7 +176,7 @@ def _spec(context: Context, given: dict[str, Any]) -> dict[str, Any]:
         "cancel_timeout": given.get("cancel_timeout", settings.cancel_timeout_seconds),
         "output_max_bytes": settings.output_max_bytes,
     }
-    if cwd := _folder(context, given):
+    if "inputs" not in given and (cwd := _folder(context, given)):
         spec["cwd"] = cwd
     return spec
 
@@ -177,14 +187,31 @@ def _folder(context: Context, given: dict[str, Any]) -> str | None:
     beside_parent = context.parent and "queue" not in given and "worker" not in given
     if not context.local and not beside_parent:
         return cwd
-    cwd = os.path.expanduser(cwd or "")
-    if os.path.isabs(cwd):
-        return cwd
+    return _from_here(context, cwd or "")
+
+
+def _inputs_folder(context: Context, given: dict[str, Any]) -> str | None:
+    if "inputs" not in given:
+        if given.get("include_git") or given.get("include_env"):
+            raise InvalidInput("include_git and include_env say what to send with `inputs`. Name that folder too.")
+        return None
+    if not given["inputs"]:
+        raise InvalidInput("The option 'inputs' is empty. Name a folder, such as '.'.")
+    if not os.path.isdir(folder := _from_here(context, given["inputs"])):
+        problem = "is not a folder" if os.path.exists(folder) else "does not exist"
+        raise InvalidInput(f"The inputs path {folder!r} {problem}. Name the folder to send.")
+    return folder
+
+
+def _from_here(context: Context, path: str) -> str:
+    path = os.path.expanduser(path)
+    if os.path.isabs(path):
+        return path
     try:
         here = (context.parent and context.parent.folder) or os.getcwd()
     except FileNotFoundError:
         raise InvalidInput("The current folder no longer exists. Change to another, or pass cwd.") from None
-    return os.path.normpath(os.path.join(here, cwd))
+    return os.path.normpath(os.path.join(here, path))
 
 
 def _milliseconds(seconds: float | None) -> int | None:

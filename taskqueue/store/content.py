@@ -1,8 +1,9 @@
 """The index of stored inputs and artifacts, and the relay for log files. See lua/lib/content.lua."""
 
+import copy
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from taskqueue.errors import TaskQueueError
 from taskqueue.store.store import Store
@@ -18,6 +19,12 @@ class Upload:
     def __init__(self, store: Store, place: str, root: str) -> None:
         self._store, self._root = store, root
         self._names = {"place": place, "root": root[:12], "upload": os.urandom(8).hex()}
+
+    def over(self, store: Store) -> Self:
+        """The same upload, through another connection."""
+        other = copy.copy(self)
+        other._store = store
+        return other
 
     async def root_is_stored(self) -> bool | None:
         """None while another upload is sending the same tree."""

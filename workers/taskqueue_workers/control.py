@@ -1,12 +1,15 @@
 """One connection reads the control messages for all of a worker's tasks."""
 
 import json
+import re
 from collections.abc import Callable
 
-from taskqueue.store import attempts
+from taskqueue.model.status import log_name
+from taskqueue.store import attempts, content
 from taskqueue.store.attempts import Control
 from taskqueue_workers.attempt import Attempt
 from taskqueue_workers.station import Station, persist
+from taskqueue_workers.threads import in_thread
 
 
 async def read_control(station: Station, on_drain: Callable[[], None]) -> None:
@@ -18,8 +21,21 @@ async def read_control(station: Station, on_drain: Callable[[], None]) -> None:
             station.control_read = message.cursor
             if message.kind == "drain":
                 on_drain()
+            elif message.kind == "log" and re.fullmatch(r"\w+", message.task_id):
+                station.spawn(_send_log(station, message))
             for attempt in list(station.by_task.get(message.task_id, ())):
                 _apply(message, attempt)
+
+
+async def _send_log(station: Station, message: Control) -> None:
+    """Answers for any task whose log file is on this disk, whichever worker ran it."""
+    from taskqueue.files.log_pieces import read_piece
+
+    request = json.loads(message.detail)
+    path = station.settings.log_folder / log_name(message.task_id, int(request["attempt"]))
+    async with station.bulk_turns:
+        piece = await in_thread(lambda: read_piece(path, request["offset"]))
+        await persist(lambda: content.answer_with_log(station.bulk_store, request["id"], piece))
 
 
 def _apply(message: Control, attempt: Attempt) -> None:

@@ -2,17 +2,32 @@
 
 import asyncio
 import contextlib
+import logging
+import os
 import re
+import time
+from pathlib import Path
 
+from taskqueue.errors import TaskQueueError
 from taskqueue.model.status import log_name
-from taskqueue.store import attempts
+from taskqueue.settings import Settings
+from taskqueue.store import attempts, content
 from taskqueue_workers.station import Station, persist
+from taskqueue_workers.threads import in_thread
+
+log = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 0.5
+_STORAGE_SECONDS = 30
+
+
+def copy_folder(settings: Settings, task_id: str, attempt: int) -> Path:
+    """An attempt's copy of its inputs. Workers that share their logs share these too, so any can remove it."""
+    return (settings.output_dir or settings.home) / "work" / f"{task_id}.{attempt}"
 
 
 async def reconcile(station: Station) -> None:
-    await asyncio.gather(_tend_the_fleet(station), _tend_this_machine(station))
+    await asyncio.gather(_tend_the_fleet(station), _tend_this_machine(station), _tend_the_storage(station))
 
 
 async def _tend_the_fleet(station: Station) -> None:
@@ -34,11 +49,42 @@ async def _tend_this_machine(station: Station) -> None:
             attempt.check_for_silence()
 
 
+async def _tend_the_storage(station: Station) -> None:
+    """Deletes the objects under `files_url` that no task needs any longer."""
+    reported = None
+    while url := station.settings.files_url:
+        try:
+            await _empty_storage_a_while(station, url)
+            reported = None
+        except TaskQueueError as error:
+            if not reported:
+                log.warning("%s", reported := error)
+            await asyncio.sleep(10 * _ROUND_SECONDS)
+
+
+async def _empty_storage_a_while(station: Station, url: str) -> None:
+    """Only for a while, since an emptied storage gets a new id."""
+    from taskqueue.files.storage import is_object_name, open_storage
+
+    storage = await in_thread(lambda: open_storage(url, station.settings.namespace))
+    place, until = await in_thread(storage.place), time.monotonic() + _STORAGE_SECONDS
+    trash: list[str] = []
+    while trash or time.monotonic() < until:
+        if trash := await content.trash(station.store, place, trash):
+            await in_thread(lambda: storage.delete([*filter(is_object_name, trash)]))
+        else:
+            await asyncio.sleep(2 * _ROUND_SECONDS)
+
+
 def _empty(station: Station, trash: list[str]) -> None:
     for entry in trash:
         if match := re.fullmatch(r"task (\w+) (\d+)", entry):
             for attempt in range(1, int(match[2]) + 1):
                 with contextlib.suppress(OSError):
                     (station.settings.log_folder / log_name(match[1], attempt)).unlink()
+                if os.path.lexists(folder := copy_folder(station.settings, match[1], attempt)):
+                    from taskqueue.files.destination import remove_folder
+
+                    remove_folder(str(folder))
         elif (match := re.fullmatch(r"env (\w+)", entry)) and station.local:
             station.local.remove_environment(match[1])

@@ -1,11 +1,15 @@
 """Picks the runner for an attempt."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING
 
 from taskqueue.model.outcome import Outcome
 from taskqueue_workers.attempt import Attempt
 from taskqueue_workers.shell.runner import run_command
 from taskqueue_workers.station import Station
+
+if TYPE_CHECKING:
+    from taskqueue_workers.workspace import Workspaces
 
 Runner = Callable[[Attempt], Awaitable[Outcome]]
 
@@ -15,8 +19,18 @@ class Runners:
         self.agents = agents
         """The descriptions of the agents that this worker offers, by name."""
         self._run_subagent = run_subagent
+        self._workspaces: Workspaces | None = None
 
     async def run(self, attempt: Attempt) -> Outcome:
+        if "files" not in attempt.record:
+            return await self._run_in_place(attempt)
+        if not self._workspaces:
+            from taskqueue_workers.workspace import Workspaces
+
+            self._workspaces = Workspaces(attempt.station)
+        return await self._workspaces.run(attempt, self._run_in_place)
+
+    async def _run_in_place(self, attempt: Attempt) -> Outcome:
         if self._run_subagent and attempt.record["kind"] == "subagent":
             return await self._run_subagent(attempt)
         return await run_command(attempt, attempt.spec["command"])

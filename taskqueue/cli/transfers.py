@@ -1,0 +1,75 @@
+"""What the command line shows of files on their way."""
+
+import logging
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from taskqueue.cli.common import say
+from taskqueue.files.entries import amount
+from taskqueue.files.transfer import Transfer, watcher
+from taskqueue.model.status import TaskStatus
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_LONG_SECONDS = 0.5
+
+
+class _Bar:
+    def __init__(self) -> None:
+        self._next_draw = time.monotonic() + _LONG_SECONDS
+        self._progress: Progress | None = None
+        self._stage = ""
+
+    def __call__(self, transfer: Transfer) -> None:
+        if transfer.over and self._progress:
+            self._progress.stop()
+        elif not transfer.over and transfer.total and time.monotonic() >= self._next_draw:
+            self._next_draw = time.monotonic() + 0.1
+            progress = self._progress = self._progress or _start_progress()
+            if transfer.stage != self._stage:
+                self._stage = transfer.stage
+                progress.reset(progress.task_ids[0], description=transfer.stage, total=transfer.total)
+            progress.update(progress.task_ids[0], completed=transfer.done, visible=True, refresh=True)
+
+
+def _start_progress() -> "Progress":
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = bars.BarColumn(), bars.DownloadColumn(binary_units=True), bars.TimeRemainingColumn()
+    progress = bars.Progress("{task.description}", *columns, console=Console(stderr=True), transient=True)
+    progress.add_task("", visible=False)
+    progress.start()
+    return progress
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def show_transfers() -> None:
+    """Warnings become messages, and on a terminal a long transfer gets a bar."""
+    logging.getLogger("taskqueue").addHandler(_Warnings(logging.WARNING))
+    if sys.stderr.isatty():
+        watcher.set(_Bar())
+
+
+def say_artifacts(status: TaskStatus) -> None:
+    if (found := status["artifacts"]) and found["count"]:
+        say(f"Collected {files_of(found['count'], found['bytes'])}. To fetch: taskqueue download {status['task_id']}")
+    say_shortfalls(status)
+
+
+def say_shortfalls(status: TaskStatus) -> None:
+    found = status["artifacts"] or {}
+    for pattern in found.get("unmatched", ()):
+        say(f"The artifact pattern {pattern!r} matched no file.")
+    if found.get("error"):
+        say(found["error"])
+
+
+def files_of(count: int, size: int) -> str:
+    return f"{count:,} file{'' if count == 1 else 's'} ({amount(size)})"

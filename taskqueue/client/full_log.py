@@ -1,0 +1,76 @@
+"""Fetches a task's whole output. What Redis has dropped comes from a worker that has the log file."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+from taskqueue.client.context import Context
+from taskqueue.errors import InvalidInput, TaskQueueError
+from taskqueue.files.destination import UsersFolder
+from taskqueue.files.entries import Entry, amount
+from taskqueue.files.log_pieces import PIECE_BYTES, open_piece, read_piece
+from taskqueue.files.transfer import Transfer
+from taskqueue.model.status import log_name
+from taskqueue.model.view import TaskView
+from taskqueue.store import content, fleet, tasks
+from taskqueue.store.link import run_blocking
+from taskqueue.store.store import Store
+
+log = logging.getLogger(__name__)
+
+_ANSWER_SECONDS = 10
+
+
+def fetch_log(context: Context, store: Store, view: TaskView, folder: UsersFolder, transfer: Transfer) -> Path:
+    """The latest attempt's raw output, up to where it stood in `view`."""
+    if not view.record["attempt"]:
+        raise InvalidInput(f"Task {view.task_id} has not started, so it has no log.")
+    name = log_name(view.task_id, view.record["attempt"])
+    transfer.begin("Fetching", view.size)
+    folder.write([(Entry(name, "file", 0o600), _LogReader(context, store, view).pieces(transfer))])
+    return Path(folder.root, name)
+
+
+class _LogReader:
+    def __init__(self, context: Context, store: Store, view: TaskView) -> None:
+        self._local, self._store, self._view = context.local, store, view
+        self._attempt: int = view.record["attempt"]
+        self._workers: list[str] | None = None
+
+    def pieces(self, transfer: Transfer) -> Iterator[bytes]:
+        view, offset = self._view, 0
+        while offset < view.size:
+            limit = min(PIECE_BYTES, view.size - offset)
+            kept = run_blocking(tasks.read_output(self._store, view.task_id, offset, limit, self._attempt))
+            data = kept.data if kept.offset == offset and kept.data else self._from_the_file(offset)
+            if not data:
+                log.warning(
+                    "The log ends after %s of %s (log_max_bytes, or a full disk).", *map(amount, (offset, view.size))
+                )
+                return
+            yield data[:limit]
+            offset += len(data[:limit])
+            transfer.advance(len(data[:limit]))
+
+    def _from_the_file(self, offset: int) -> bytes:
+        record = self._view.record
+        if self._local:
+            answer = read_piece(Path(record["log_dir"], log_name(record["id"], self._attempt)), offset)
+            if (data := open_piece(answer)) is not None:
+                return data
+        if self._workers is None:
+            alive = run_blocking(fleet.workers(self._store))
+            alive.sort(key=lambda worker: (worker["name"] != record["worker"], -worker["seen"]))
+            self._workers = [worker["id"] for worker in alive if worker["site"] in record["sites"]]
+        while self._workers:
+            piece = {"attempt": self._attempt, "offset": offset}
+            reply = run_blocking(
+                content.ask_for_log(self._store, self._workers[0], record["id"], piece, _ANSWER_SECONDS)
+            )
+            if reply and (data := open_piece(reply)) is not None:
+                return data
+            del self._workers[0]
+        raise TaskQueueError(
+            f"Redis has dropped part of the output of task {record['id']}, and no live worker has its log file. "
+            f"Start a worker that uses {record['log_dir']} on {record['host']}, or copy the file from there."
+        )

@@ -1,0 +1,21 @@
+"""Runs a transfer for a client of either kind."""
+
+from collections.abc import Callable
+
+from taskqueue.client.context import Context
+from taskqueue.files.transfer import Transfer
+from taskqueue.store.blocking_link import BlockingLink
+from taskqueue.store.link import T
+from taskqueue.store.store import Store
+
+
+async def transferring(context: Context, work: Callable[[Store, Transfer], T]) -> T:
+    """`work` blocks, so it gets a store that does. If the caller is cancelled, it stops at its next step."""
+    store, transfer = context.store, Transfer()
+    if not isinstance(store.link, BlockingLink):
+        store = Store(BlockingLink(store.link.address), store.namespace)
+        store.reached = context.store.reached
+    try:
+        return await context.store.link.offload(lambda: work(store, transfer))
+    finally:
+        transfer.end()
