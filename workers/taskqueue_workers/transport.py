@@ -7,6 +7,7 @@ for a free slot, and survives any entry in a queue.
 import json
 import logging
 import socket
+import time
 from queue import Empty
 from typing import Any
 
@@ -25,17 +26,9 @@ from taskqueue_workers.slots import Slots
 log = logging.getLogger(__name__)
 
 
-class _Shown(str):
-    """Celery sends transport options to `inspect stats` and Flower. They get this text, which has no password."""
-
-    address: Address
-
-
 def transport_options(address: Address, namespace: str) -> dict[str, Any]:
-    shown = _Shown(address)
-    shown.address = address
     return {
-        "place": shown,
+        "address": address,
         "fanout_prefix": monitor_prefix(namespace, address.db),
         "keyprefix_queue": f"{namespace}:celery:binding.%s",
         "keyprefix_binding_deadlines": f"{namespace}:celery:binding_deadlines",
@@ -61,7 +54,7 @@ class _Gate(virtual.QoS):  # type: ignore[misc]
 class Channel(kombu_redis.Channel):  # type: ignore[misc]
     from_transport_options = (
         *kombu_redis.Channel.from_transport_options,
-        "place",
+        "address",
         "keyprefix_queue",
         "keyprefix_binding_deadlines",
         "keyprefix_binding_permanent",
@@ -69,7 +62,7 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
     )
     QoS = _Gate
     do_restore = False
-    place: _Shown
+    address: Address
     reply_prefix: str
     slots: Slots | None = None
     """Set on the channel that consumes tickets."""
@@ -92,6 +85,8 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
             popped = self.client.connection.read_response()
         finally:
             self._in_poll = None
+        if self.slots:
+            self.slots.polled = time.monotonic()
         if not popped:
             raise Empty
         key, entry = popped
@@ -131,7 +126,7 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
         super().close()
 
     def _get_pool(self, asynchronous: bool = False) -> redis.ConnectionPool:
-        address, channel = self.place.address, self
+        address, channel = self.address, self
 
         class Connection(redis.Connection):
             def _connect(self) -> socket.socket:
