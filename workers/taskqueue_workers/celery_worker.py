@@ -1,6 +1,7 @@
 """Where Celery meets the engine: start-up, tickets, signals and remote control."""
 
 import logging
+import os
 import signal
 import sys
 import warnings
@@ -109,7 +110,8 @@ class _Ticket:
         self.id, self.name, self.hostname = task_id, name, hostname
 
     def info(self, safe: bool = False) -> dict[str, Any]:
-        return {"id": self.id, "name": self.name, "type": self.name, "hostname": self.hostname, "args": [self.id]}
+        request = {"id": self.id, "name": self.name, "type": self.name, "args": [self.id], "kwargs": {}}
+        return request | {"hostname": self.hostname, "acknowledged": True, "worker_pid": os.getpid()}
 
     def done(self) -> None:
         state.task_ready(self)

@@ -5,7 +5,9 @@ import click
 
 from taskqueue.cli import common, exit_codes
 from taskqueue.cli.attaching import report_ending, stream
+from taskqueue.client.gate import gate_for
 from taskqueue.errors import TaskError
+from taskqueue.store.link import run_blocking
 from taskqueue.text.terminal import clean
 
 
@@ -15,12 +17,17 @@ from taskqueue.text.terminal import clean
 @common.json_option
 def command(task_id: str, timeout: str | None, as_json: bool) -> int:
     """Wait for a task, print its answer or its output, and exit with its code."""
-    task = common.handle(common.client(), task_id)
+    tq = common.client()
+    task = common.handle(tq, task_id)
     try:
         result = task.result(timeout)
     except TaskError as error:
         result = error.output
-    status = task.status()
+    context = common.context_of(tq)
+    view = run_blocking(context.view(task.task_id))
+    status = context.status(view)
+    if gate := run_blocking(gate_for(context, view)):
+        click.echo(gate + "\n", err=True)
     if as_json:
         common.print_json({**status, "result": result})
         return exit_codes.of_task(status)

@@ -1,7 +1,8 @@
 -- Work that one transition leaves for later. Each job does one bounded step and reschedules itself.
 --include transitions
+--include content
 
-local jobs = {admit = admit_next}
+local jobs = {admit = admit_next, release = release_content}
 --include attendance
 
 local function job_for_task(name, act)
@@ -67,6 +68,7 @@ end
 
 -- Settles the tasks of a worker that has been retired.
 function jobs.lost(owner)
+  if call('EXISTS', NS .. 'worker:' .. owner) == 1 then return end -- It has joined again, and holds new tasks.
   local id = call('SPOP', NS .. 'running:' .. owner)
   if not id then return end
   schedule('lost ' .. owner)

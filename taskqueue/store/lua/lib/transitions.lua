@@ -113,12 +113,13 @@ local function end_attempt(task, outcome)
   if task.stop and SIGNALLED[outcome.reason] then
     outcome.reason, outcome.error = task.stop.reason, task.stop.error
   end
-  local cancelled = task.stop and task.stop.reason == 'cancelled'
-  if outcome.ok or cancelled or not RETRIED[outcome.reason] or task.attempt > (task.retries or 0) then
+  -- A cancel that comes after a timeout leaves no trace, so neither may be followed by a retry.
+  local stopped = task.stop and task.stop.reason ~= 'worker_shutdown'
+  if outcome.ok or stopped or not RETRIED[outcome.reason] or task.attempt > (task.retries or 0) then
     return conclude(task, outcome)
   end
   let_go(task)
-  task.state, task.waiting, task.stop = 'RETRY', 'retry', nil
+  task.state, task.waiting, task.stop, task.sealed = 'RETRY', 'retry', nil, nil
   schedule('retry ' .. task.id, NOW + math.min(1000 * 2 ^ (task.attempt - 1), 60000))
   save(task)
   announce_retry(task, outcome)
@@ -157,6 +158,7 @@ local function delete(task)
   for site in pairs(task.sites or {}) do discard_files(site, 'task ' .. id .. ' ' .. task.attempt) end
   call('ZREM', NS .. 'inbox:' .. task.launcher, id)
   call('ZREM', DUE, 'expire ' .. id)
+  if task.files then schedule('release ' .. id, NOW) end
   if task.key then call('HDEL', NS .. 'keys:' .. task.launcher, task.key) end
   if task.parent then call('ZREM', NS .. 'children:' .. task.parent, id) end
 end
