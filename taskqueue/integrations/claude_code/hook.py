@@ -1,0 +1,102 @@
+"""Runs one hook so that nothing about taskqueue can hold Claude Code up."""
+
+import contextlib
+import json
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from taskqueue.client.async_client import AsyncClient
+from taskqueue.client.context import Context
+from taskqueue.errors import InvalidInput, Unavailable
+from taskqueue.integrations.claude_code import current_session
+from taskqueue.integrations.claude_code.events import HANDLERS, Payload
+from taskqueue.integrations.claude_code.notes import Note, remove_old_notes
+from taskqueue.local.layout import Layout, address_of
+from taskqueue.model import values
+from taskqueue.settings import Settings
+from taskqueue.store.blocking_link import BlockingLink
+from taskqueue.store.link import run_blocking
+from taskqueue.store.store import Store
+
+EVENTS = (*HANDLERS, "wake")
+
+_DEADLINE_SECONDS = 4.0
+# After Redis has let the deadline pass, the hooks that follow each tool call leave it alone for this long.
+_REST_SECONDS = 60.0
+
+
+def run(event: str, written: bytes, settings: Settings) -> int:
+    """`written` is the hook's stdin. Gives the exit code."""
+    payload = _parse(written)
+    if not current_session.named_by_user(settings):
+        session = payload.get("session_id", settings.session)
+        settings = replace(settings, session=values.checked("The hook input's session_id", values.label, session))
+        if event in ("session-start", "user-prompt-submit"):
+            current_session.announce(settings.session_name)
+    if event == "session-start":
+        remove_old_notes()
+    if event == "session-end":
+        Note("waker", settings.session_name).write("dismissed")
+    if not settings.url and not Layout(settings.home).wanted.exists():
+        return 0
+    tq = _client(settings)
+    silent = Note("silent", str(tq._context.store.link.address))
+    if event.startswith("post-tool") and silent.read(since=time.time() - _REST_SECONDS) is not None:
+        return 0
+    try:
+        with _deadline(lambda: silent.write("")):
+            if event == "wake":
+                run_blocking(tq.session_status())
+            else:
+                run_blocking(HANDLERS[event](tq, payload))
+    except Unavailable as error:
+        _give_up(str(error))
+        return 0
+    silent.remove()
+    if event != "wake" or settings.parent_id:
+        return 0
+    from taskqueue.integrations.claude_code.waking import wake
+
+    return run_blocking(wake(tq, _DEADLINE_SECONDS if payload.get("hook_event_name") == "SessionStart" else 0))
+
+
+def _parse(written: bytes) -> Payload:
+    try:
+        payload = json.loads(written.decode("utf-8-sig", "replace").strip() or "{}")
+    except ValueError:
+        payload = None
+    if not isinstance(payload, dict):
+        raise InvalidInput("A hook takes a JSON object on stdin, as Claude Code sends. See `taskqueue hook settings`.")
+    return payload
+
+
+def _client(settings: Settings) -> AsyncClient:
+    """Unlike other clients it neither starts nor revives a local instance."""
+    context = Context(settings, Store(BlockingLink(address_of(settings)), settings.namespace, patience=1))
+    context.local_is_up = True
+    return AsyncClient._over(context)
+
+
+@contextlib.contextmanager
+def _deadline(on_expiry: Callable[[], None]) -> Iterator[None]:
+    """Socket timeouts do not cover a name lookup, and they add up. This covers everything."""
+
+    def expire() -> None:
+        on_expiry()
+        _give_up(f"Redis did not answer within {_DEADLINE_SECONDS:g} s.")
+        os._exit(0)
+
+    timer = threading.Timer(_DEADLINE_SECONDS, expire)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+def _give_up(why: str) -> None:
+    print(f"taskqueue: {why} Unread notices are kept for a later hook.", file=sys.stderr, flush=True)

@@ -1,0 +1,79 @@
+"""The background hook that wakes an idle Claude Code when a notice arrives."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable
+
+import psutil
+
+from taskqueue.client.async_client import AsyncClient
+from taskqueue.client.context import new_id
+from taskqueue.errors import Unavailable
+from taskqueue.integrations.claude_code.events import set_turn
+from taskqueue.integrations.claude_code.notes import Note
+from taskqueue.store import sessions
+
+WAKE = 2
+"""The exit code on which Claude Code reads the hook's stderr and starts a turn."""
+
+_LOOK_AROUND_SECONDS = 2.0
+# The Stop hook runs beside this one. A turn that is still open after this long has gone on.
+_TURN_CLOSES_SECONDS = 5.0
+
+
+async def wake(tq: AsyncClient, head_start: float) -> int:
+    """Waits while tasks are outstanding, also through an outage of Redis. Gives the exit code.
+
+    `head_start` leaves the notices that are already there to a hook that runs beside this one.
+    """
+    store, wanted = tq._context.store, _claim(tq.session)
+    if head_start and (await tq.session_status()).unread:
+        await store.link.sleep(head_start)
+    idle_at = time.monotonic()
+    with store.listening([sessions.inbox_channel(tq._context.launcher)]) as subscription:
+        while wanted():
+            try:
+                status = await tq.session_status()
+                if not (status.outstanding or status.unread):
+                    break
+                if status.turn_open:
+                    # Within a turn the other hooks deliver, and its end starts another of these.
+                    if time.monotonic() - idle_at > _TURN_CLOSES_SECONDS:
+                        break
+                    await store.link.sleep(0.1)
+                    continue
+                if not status.unread:
+                    await subscription.next(_LOOK_AROUND_SECONDS)
+                elif await _deliver(tq, wanted):
+                    return WAKE
+            except Unavailable:
+                await store.link.sleep(_LOOK_AROUND_SECONDS)
+            idle_at = time.monotonic()
+    return 0
+
+
+async def _deliver(tq: AsyncClient, wanted: Callable[[], bool]) -> bool:
+    batch = await tq.notifications(_LOOK_AROUND_SECONDS)
+    if not batch or (await tq.session_status()).turn_open or not wanted():
+        return False
+    await set_turn(tq, "open")
+    sys.stderr.buffer.write(batch.text.encode())
+    sys.stderr.buffer.flush()
+    with contextlib.suppress(Unavailable):  # The notices will repeat, which is no reason to stay silent now.
+        await batch.ack()
+    return True
+
+
+def _claim(session: str) -> Callable[[], bool]:
+    """Each Stop starts one of these hooks. Only the newest is wanted, and only while Claude Code lives."""
+    note, mine, parent = Note("waker", session), new_id(""), os.getppid()
+    note.write(mine)
+    noted, claude = note.read() is not None, os.environ.get("CLAUDE_PID", "")
+
+    def wanted() -> bool:
+        orphaned = os.getppid() != parent or (claude.isdecimal() and not psutil.pid_exists(int(claude)))
+        return not orphaned and (not noted or note.read() in (mine, None))
+
+    return wanted

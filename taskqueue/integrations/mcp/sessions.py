@@ -1,0 +1,127 @@
+"""The sessions that one server speaks for, over one link to Redis."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from taskqueue.client.async_client import AsyncClient
+from taskqueue.client.context import Context, new_id
+from taskqueue.errors import TaskQueueError
+from taskqueue.settings import Settings
+from taskqueue.store import attendance
+from taskqueue.store.async_link import AsyncLink
+from taskqueue.tools import AsyncTools
+
+_log = logging.getLogger(__name__)
+
+
+class Caller(NamedTuple):
+    """The session that a request belongs to."""
+
+    session: str
+    fresh: bool = False
+    """Made up by the server, which must therefore end it."""
+
+
+class Session:
+    def __init__(self, context: Context, root: Path, *, fresh: bool) -> None:
+        self.context = context
+        self.client = AsyncClient._over(context)
+        self.tools = AsyncTools(self.client, root=root)
+        self.results = AsyncTools(self.client, enabled_tools=["task_result"])
+        """For the Tasks extension, which needs this tool even when the model is not offered it."""
+        self.fresh = fresh
+        self.launched = False
+        """Set for a fresh session only. Until then there is nothing to end."""
+        self.connected = True
+        self.used_at = time.monotonic()
+        self.delivering = asyncio.Lock()
+        """Keeps calls that end together from carrying the same notice."""
+        self._reporting = asyncio.Lock()
+
+    async def report_attendance(self) -> None:
+        """Tells Redis whether the client of a fresh session is still there. A lost report is mended by the lease."""
+        context, settings = self.context, self.context.settings
+        if not self.launched or context.nothing_here:
+            return
+        grace, policy = settings.session_grace_seconds, settings.session_end_policy
+        async with self._reporting:
+            try:
+                if self.connected:
+                    lease = settings.lease_seconds
+                    await attendance.attend(
+                        context.store, context.session, lease=lease, grace=grace, default_policy=policy
+                    )
+                else:
+                    await attendance.leave(context.store, context.session, grace=grace, default_policy=policy)
+            except TaskQueueError as error:
+                _log.warning("Could not report on the session %s: %s", context.session, error)
+
+
+class Sessions:
+    def __init__(self, settings: Settings, root: Path) -> None:
+        self.settings = settings
+        named = settings.session is not None or settings.parent_id is not None
+        self.default = Caller(settings.session_name) if named else Caller(new_id("mcp-"), fresh=True)
+        self._root = root
+        self._store = Context.connect(settings, AsyncLink).store
+        self._known: dict[str, Session] = {}
+        self._requests: Counter[str] = Counter()
+        self.of(self.default)  # Refuses bad settings before a client connects.
+
+    def of(self, caller: Caller) -> Session:
+        if caller.session not in self._known:
+            context = Context(replace(self.settings, session=caller.session), self._store)
+            self._known[caller.session] = Session(context, self._root, fresh=caller.fresh)
+        return self._known[caller.session]
+
+    @contextlib.contextmanager
+    def serving(self, caller: Caller) -> Iterator[None]:
+        """Keeps the session from being forgotten while a request or a stream is open."""
+        self._requests[caller.session] += 1
+        try:
+            yield
+        finally:
+            self._requests -= Counter([caller.session])
+            if session := self._known.get(caller.session):
+                session.used_at = time.monotonic()
+
+    async def set_connected(self, name: str, connected: bool) -> None:
+        session = self._known.get(name)
+        if session and session.connected != connected:
+            session.connected = connected
+            await session.report_attendance()
+
+    async def disconnect_all(self) -> None:
+        await asyncio.gather(*(self.set_connected(name, False) for name in list(self._known)))
+
+    @contextlib.asynccontextmanager
+    async def attended(self) -> AsyncIterator[None]:
+        renewing = asyncio.create_task(self._keep_renewing())
+        try:
+            yield
+        finally:
+            renewing.cancel()
+            await self.disconnect_all()
+            self._store.link.drop_connections()
+
+    async def _keep_renewing(self) -> None:
+        while True:
+            await asyncio.sleep(self.settings.lease_seconds / 3)
+            await asyncio.gather(*(self._renew_or_forget(name) for name in list(self._known)))
+
+    async def _renew_or_forget(self, name: str) -> None:
+        session = self._known[name]
+        unused = time.monotonic() - session.used_at >= self.settings.session_idle_seconds
+        if unused and name != self.default.session and not self._requests[name]:
+            await self.set_connected(name, False)
+            if not self._requests[name]:
+                del self._known[name]
+        elif session.connected:
+            await session.report_attendance()
