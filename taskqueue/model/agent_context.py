@@ -24,6 +24,10 @@ class AgentContext(Protocol):
     checkpoint: Any
     """The last state saved by this task, in any attempt, or else by the task that it resumes. Otherwise None."""
 
+    @property
+    def client(self) -> Any:
+        """An `AsyncClient` whose launches are this task's children. Only for an agent with `tools = ["background"]`."""
+
     def write(self, text: str) -> None:
         """Adds to the task's output. May be called from any thread."""
 

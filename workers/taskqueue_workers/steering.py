@@ -18,16 +18,35 @@ class SteeringQueue:
         self._seen = 0
         self._announced = asyncio.Event()
         self._receipts: list[asyncio.Task[None]] = []
+        self._input_ending = self._input_ended = False
+        self.replay = False
+        """Whether `next` gives what earlier attempts took as queued again, for a program that starts afresh."""
 
     def announce(self) -> None:
         self._announced.set()
+
+    async def until_announced(self) -> None:
+        await self._announced.wait()
+
+    def end_input(self) -> None:
+        """Makes `next` give an end of input. What comes after it is undelivered."""
+        self._input_ending = True
+        self.announce()
 
     async def next(self) -> list[Steering]:
         """Waits for messages."""
         while True:
             await self._announced.wait()
-            if found := await self.poll():
-                return found
+            if self._input_ending and not self._input_ended:
+                self._input_ended = True
+                return [Steering("end-of-input", "eof", "", "queued")]
+            found = await self.poll()
+            if self._input_ended:
+                for message in found:
+                    if message.state == "queued":
+                        self.settle(message.message_id, "undelivered")
+            elif found:
+                return [_again(message) for message in found] if self.replay else found
 
     async def poll(self, *, seal: bool = False) -> list[Steering]:
         """The next batch of messages, if any. With `seal` and none, later ones are answered `undelivered`."""
@@ -50,3 +69,10 @@ class SteeringQueue:
     async def flush(self) -> None:
         for task in self._receipts:
             await task
+
+
+def _again(message: Steering) -> Steering:
+    """What an interrupt was meant to stop went with the earlier attempt."""
+    if message.state != "delivered":
+        return message
+    return message._replace(state="queued", mode="advisory" if message.mode == "interrupt" else message.mode)

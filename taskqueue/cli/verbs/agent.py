@@ -5,9 +5,13 @@ from typing import Any
 import click
 
 from taskqueue.cli import common
-from taskqueue.cli.attaching import after_launch
+from taskqueue.cli.attaching import after_launch, stream
 from taskqueue.cli.launch_options import for_the_library, launch_options
+from taskqueue.client.blocking import TaskHandle
 from taskqueue.errors import InvalidInput
+from taskqueue.text.terminal import clean
+
+_LINES_COMPARED = 20
 
 
 @common.verb("agent", "taskqueue agent reviewer 'Review the last commit'")
@@ -19,7 +23,7 @@ from taskqueue.errors import InvalidInput
 @click.argument("name")
 @click.argument("prompt")
 def command(name: str, prompt: str, detach: bool, as_json: bool, deps: str | None, **given: Any) -> int:
-    """Hand a prompt to an agent and follow its work.
+    """Hand a prompt to an agent, follow its work and print its answer.
 
     A PROMPT of - is read from stdin. Ctrl-C cancels the task.
     """
@@ -29,5 +33,21 @@ def command(name: str, prompt: str, detach: bool, as_json: bool, deps: str | Non
         options["deps"] = None if deps is None else json.loads(deps)
     except ValueError as error:
         raise InvalidInput(f"--deps must be JSON: {error}.") from None
-    task = tq.subagent(name, sys.stdin.read() if prompt == "-" else prompt, **options)
-    return after_launch(task, detach=detach, as_json=as_json, forward_input=False)
+    if prompt == "-":
+        prompt = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
+    task = tq.subagent(name, prompt, **options)
+    code = after_launch(task, detach=detach, as_json=as_json, forward_input=False)
+    if code == 0 and not detach and not as_json:
+        _print_answer(task)
+    return code
+
+
+def _print_answer(task: TaskHandle) -> None:
+    """Unless the output has just ended with it, as a model's does."""
+    answer = task.result()
+    if answer is None:
+        return
+    text = clean(answer.encode()) if isinstance(answer, str) else json.dumps(answer, indent=2)
+    ending, tail = text.rstrip().splitlines()[-_LINES_COMPARED:], task.tail(2 * _LINES_COMPARED)
+    if ending and tail.rstrip().splitlines()[-len(ending) :] != ending:
+        stream(["\n" if tail and not tail.endswith("\n") else "", text.rstrip(), "\n"], sys.stdout)

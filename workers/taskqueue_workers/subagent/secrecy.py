@@ -1,0 +1,22 @@
+"""Keeps keys out of what the worker itself writes about an agent. Providers quote them in their errors."""
+
+import os
+import re
+
+_SECRET_NAME = re.compile(r"(?i)(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)(?:_|$)")
+_SHORTEST = 8
+"""Anything shorter is a placeholder, and replacing it would garble ordinary words."""
+
+
+class Secrets:
+    def __init__(self) -> None:
+        self._known: set[str] = set()
+        self.add(*(value for name, value in os.environ.items() if _SECRET_NAME.search(name)))
+
+    def add(self, *secrets: object) -> None:
+        self._known = self._known | {each for each in secrets if isinstance(each, str) and len(each) >= _SHORTEST}
+
+    def hide(self, text: str) -> str:
+        for secret in sorted(self._known, key=len, reverse=True):
+            text = text.replace(secret, "[hidden]")
+        return text
