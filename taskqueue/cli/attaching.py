@@ -11,6 +11,7 @@ import click
 
 from taskqueue.cli import exit_codes
 from taskqueue.cli.common import print_json, say
+from taskqueue.cli.footer import Footer
 from taskqueue.client.blocking import TaskHandle
 from taskqueue.errors import TaskQueueError
 from taskqueue.model.status import TaskStatus, ending_sentence
@@ -29,7 +30,9 @@ def after_launch(task: TaskHandle, *, detach: bool, as_json: bool, forward_input
         if forward_input:
             threading.Thread(target=_forward_input, args=(task,), daemon=True).start()
         # With --json, stdout holds the final status alone.
-        stream(task.follow(), sys.stderr if as_json else sys.stdout)
+        with Footer(task._inner._context, [task.task_id]) as footer:
+            for text in task.follow():
+                footer.write(text, sys.stderr if as_json else sys.stdout)
     except KeyboardInterrupt:
         say(f"Cancelling {task.task_id}.")
         task.cancel("Interrupted with Ctrl-C.")
@@ -50,6 +53,10 @@ def report_ending(status: TaskStatus, as_json: bool) -> int:
         print_json(status)
     elif status["status"] != "completed" and status["reason"] != "exit":
         say(ending_sentence(status))
+    if status["artifacts"] and not as_json:
+        from taskqueue.cli.transfers import say_artifacts
+
+        say_artifacts(status)
     return exit_codes.of_task(status)
 
 

@@ -1,10 +1,12 @@
 """The fleet as a whole: workers, agents, limits, events and counts."""
 
 import json
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from taskqueue.model.replies import Event
 from taskqueue.model.status import STATUS_OF_SHELF, timestamp
+from taskqueue.model.view import TaskView
 from taskqueue.store.store import Store
 from taskqueue.store.tasks import catch_up
 
@@ -49,6 +51,15 @@ async def statistics(store: Store) -> Statistics:
         known = queues.get(name.decode(), QueueLoad(0, 0))
         queues[name.decode()] = QueueLoad(known.depth + depth, max(known.oldest_seconds, age / 1000))
     return Statistics(dict(zip(STATUS_OF_SHELF.values(), counts, strict=True)), lost, queues)
+
+
+async def board(
+    store: Store, *, session: str | None, ids: Sequence[str] | None, limit: int, tail: int
+) -> tuple[dict[str, int], list[TaskView]]:
+    """Counts by status and the unfinished tasks. The cost follows `limit`, not the number of tasks."""
+    arguments = {"shelves": list(STATUS_OF_SHELF), "session": session, "ids": ids, "limit": limit, "tail": tail}
+    counts, views = await store.run("board", arguments)
+    return dict(zip(STATUS_OF_SHELF.values(), counts, strict=True)), [TaskView(view) for view in views]
 
 
 async def events_after(store: Store, cursor: str, count: int) -> list[Event]:

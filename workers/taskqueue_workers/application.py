@@ -8,11 +8,24 @@ from celery import Celery
 
 from taskqueue.local.layout import address_of
 from taskqueue.settings import Settings
-from taskqueue_workers.transport import Transport, transport_options
+from taskqueue_workers.remote_control import Control, Transport
+from taskqueue_workers.transport import transport_options
+
+
+class _Connection(kombu.Connection):  # type: ignore[misc]
+    """Describes itself without its options: they hold the password, and `celery inspect stats` sends this out."""
+
+    def info(self) -> dict[str, Any]:
+        address = self.transport_options["address"]
+        return {"transport": "redis", "hostname": str(address), "virtual_host": address.db, "ssl": address.tls}
+
+    def as_uri(self, *_: Any, **__: Any) -> str:
+        return str(self.transport_options["address"])
 
 
 class FleetApp(Celery):  # type: ignore[misc]
     settings: Settings
+    control_cls = Control
 
     @cached_property
     def Worker(self) -> Any:
@@ -23,7 +36,7 @@ class FleetApp(Celery):  # type: ignore[misc]
         address = address_of(self.settings)
         host, port = address.hosts[0] if address.hosts else ("localhost", None)
         options = transport_options(address, self.settings.namespace)
-        return kombu.Connection(host, port=port, transport=Transport, transport_options=options)
+        return _Connection(host, port=port, transport=Transport, transport_options=options)
 
     def _get_backend(self) -> Any:
         from taskqueue_workers.backend import RecordBackend

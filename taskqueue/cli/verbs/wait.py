@@ -1,6 +1,7 @@
 import click
 
 from taskqueue.cli import common, exit_codes
+from taskqueue.cli.footer import Footer
 from taskqueue.cli.tables import print_tasks
 from taskqueue.client.blocking import TaskHandle
 from taskqueue.errors import TaskError
@@ -35,9 +36,11 @@ def command(
         raise click.UsageError("--for takes one task.")
     for task_id in ids if progress is not None else []:
         tq.get(task_id).set_progress_hint({"pattern": progress or "", "format": progress_format})
+    footer = Footer(common.context_of(tq), ids)
     if pattern is not None:
-        return _wait_for_pattern(tq.get(ids[0]), pattern, timeout, offset, as_json)
-    waited = tq.wait(ids, "any" if any_one else "all", timeout)
+        return _wait_for_pattern(tq.get(ids[0]), pattern, timeout, offset, as_json, footer)
+    with footer:
+        waited = tq.wait(ids, "any" if any_one else "all", timeout)
     common.print_json(waited) if as_json else print_tasks(waited.done + waited.pending)
     if waited.pending and not (any_one and waited.done):
         common.say(f"The wait expired with {len(waited.pending)} of {len(ids)} still going.")
@@ -45,9 +48,12 @@ def command(
     return exit_codes.of_first_failure(waited.done)
 
 
-def _wait_for_pattern(task: TaskHandle, pattern: str, timeout: str | None, offset: int, as_json: bool) -> int:
+def _wait_for_pattern(
+    task: TaskHandle, pattern: str, timeout: str | None, offset: int, as_json: bool, footer: Footer
+) -> int:
     try:
-        match = task.wait_for(pattern, timeout, offset)
+        with footer:
+            match = task.wait_for(pattern, timeout, offset)
     except TaskError as error:
         common.say(str(error))
         return exit_codes.FAILED

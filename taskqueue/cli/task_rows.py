@@ -1,0 +1,155 @@
+"""Tasks as lines on a terminal: bar, count, elapsed time and latest line. Task text is never markup."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from taskqueue.dashboard.board import Row, Snapshot
+from taskqueue.model.status import FINAL_STATUSES, Progress, TaskStatus, duration
+from taskqueue.text.plain import one_line
+
+_LABELS_IN_A_LINE = 3
+_WAITS = {
+    "worker": "no worker",
+    "slot": "queued",
+    "limit": "held by a limit",
+    "dependency": "after another task",
+    "retry": "retrying soon",
+    "files": "moving files",
+    "input": "waiting for input",
+    "model": "thinking",
+    "tool": "using a tool",
+    "children": "waiting for children",
+}
+_ASCII = str.maketrans("●○◌✓✗■━─└·…", "*o~+x-#-`|~")
+
+
+class Mark(NamedTuple):
+    symbol: str
+    words: str
+    style: str
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.style == "yellow"
+
+
+def mark_of(task: TaskStatus) -> Mark:
+    waits = _WAITS.get(task["waiting_on"] or "", "")
+    match task["status"]:
+        case "completed":
+            return Mark("✓", "completed", "green")
+        case "cancelled":
+            return Mark("■", "cancelled", "dim")
+        case "error" | "timed_out":
+            known = {"exit": f"exit {task['exit_code']}", "signal": f"signal {task['signal']}", "timeout": "timed out"}
+            return Mark("✗", known.get(reason := task["reason"] or "error", reason.replace("_", " ")), "red")
+        case "cancelling":
+            return Mark("◌", "stopping", "dim")
+        case "pending":
+            return Mark("○", waits or "queued", "yellow" if task["waiting_on"] == "worker" else "dim")
+    if task["waiting_on"] == "input":
+        return Mark("?", waits, "yellow")
+    if task["quiet"]:
+        return Mark("!", f"quiet {rough(task['quiet_seconds'] or 0)}", "yellow")
+    return Mark("●", waits or "service" * task["service"], "cyan")
+
+
+def rough(seconds: float) -> str:
+    """The two largest units."""
+    return " ".join(duration(seconds).split()[:2])
+
+
+def count_of(progress: Progress) -> str:
+    current, total = progress["current"], progress["total"]
+    if current is None or total is None:
+        return f"{int(progress['fraction'] * 100 + 1e-9)}%"
+    return "/".join(f"{number:.1f}".removesuffix(".0") for number in (current, total))
+
+
+def totals(snapshot: Snapshot) -> str:
+    counts = snapshot.counts
+    named = {
+        "running": counts["running"],
+        "stopping": counts["cancelling"],
+        "queued": counts["pending"],
+        "completed": counts["completed"],
+        "failed": counts["error"] + counts["timed_out"],
+        "cancelled": counts["cancelled"],
+    }
+    return " · ".join(f"{count:,} {name}" for name, count in named.items() if count)
+
+
+def status_line(snapshot: Snapshot) -> str:
+    """One task gets a bar. Several get a count each, since no bar could be true of them all."""
+    roots = [row.status for row in snapshot.rows if not row.depth]
+    # What needs a person must not hide behind "+3 more", nor behind its parent.
+    stuck = [row.status for row in snapshot.rows if mark_of(row.status).needs_attention]
+    shown = list({task["task_id"]: task for task in stuck + roots}.values())[:_LABELS_IN_A_LINE]
+    parts = []
+    for task in shown:
+        words, mark = [one_line(task["description"], 24)], mark_of(task)
+        if progress := _progress_of(task):
+            words += [_bar(progress, 8, "").plain] * (snapshot.unfinished == 1) + [count_of(progress)]
+        if mark.words:
+            words.append(f"({mark.words})")
+        elif not progress:
+            words.append(rough(task["elapsed_seconds"] or 0))
+        parts.append(" ".join(words))
+    if (more := snapshot.unfinished - len(shown)) > 0:
+        parts.append(f"+{more:,} more")
+    return " · ".join(parts)
+
+
+def lines_of(rows: Sequence[Row], width: int, *, sessions: bool = False) -> list[Text]:
+    """Aligned lines of at most `width` cells. Columns that are empty take no room."""
+    table = [_cells(row, width, sessions) for row in rows]
+    widths = [max(cell.cell_len for cell in column) for column in zip(*table, strict=True)]
+    lines = []
+    for cells in table:
+        line = Text(no_wrap=True)
+        for cell, room in zip(cells, widths, strict=True):
+            if room:
+                cell.align("right" if cell.justify else "left", room)
+                line.append_text(cell).append("  ")
+        line.rstrip()
+        line.truncate(width, overflow="ellipsis")
+        lines.append(line)
+    return lines
+
+
+def for_encoding(line: Text, encoding: str) -> Text:
+    if not encoding.lower().startswith("utf"):
+        line.plain = line.plain.translate(_ASCII)
+    return line
+
+
+def _cells(row: Row, width: int, sessions: bool) -> list[Text]:
+    task, mark, progress = row.status, mark_of(row.status), _progress_of(row.status)
+    branch = "  " * (min(row.depth, 5) - 1) + "└ " if row.depth else ""
+    label = Text.assemble((branch, "dim"), (mark.symbol, mark.style), " ", one_line(task["description"], 100))
+    label.truncate(max(min(width // 4, 40), 14) + cell_len(branch) // 2, overflow="ellipsis")
+    eta = progress["eta_seconds"] if progress and not mark.needs_attention else None
+    latest = Text.assemble((f"[{mark.words}] " if mark.words else "", mark.style))
+    latest.append(one_line(task["last_line"] or "", width), "dim")
+    return [
+        Text(task["task_id"][:9] if width >= 80 else "", "dim"),
+        Text(one_line(task["session_id"], 14) if sessions and not row.depth else "", "magenta"),
+        label,
+        _bar(progress, max(min(width // 8, 20), 5), mark.style) if progress else Text(),
+        Text(count_of(progress) if progress else "", justify="right"),
+        Text("" if task["elapsed_seconds"] is None else rough(task["elapsed_seconds"]), justify="right"),
+        Text(f"{rough(eta)} left" if eta and eta >= 1 and width >= 100 else "", "dim", justify="right"),
+        latest,
+    ]
+
+
+def _progress_of(task: TaskStatus) -> Progress | None:
+    return None if task["status"] in FINAL_STATUSES else task["progress"]
+
+
+def _bar(progress: Progress, cells: int, style: str) -> Text:
+    full = int(min(max(progress["fraction"], 0), 1) * cells)
+    return Text.assemble(("━" * full, style), ("─" * (cells - full), "dim"))

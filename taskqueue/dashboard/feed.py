@@ -1,0 +1,127 @@
+"""The events that the page and the strip are sent. docs/dashboard.md describes them."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from typing import Any
+
+from taskqueue.client import overview, steering
+from taskqueue.client.context import Context
+from taskqueue.dashboard.board import Board
+from taskqueue.errors import InvalidInput, TaskNotFound, TaskQueueError
+from taskqueue.model.status import TaskStatus
+from taskqueue.store import fleet, tasks
+from taskqueue.text.terminal import Cleaner, whole_start
+
+Event = tuple[str, Any]
+
+_ROW_KEYS = (
+    "task_id",
+    "status",
+    "description",
+    "parent_id",
+    "service",
+    "duration",
+    "completed_at",
+    "last_line",
+    "progress",
+    "quiet",
+    "quiet_seconds",
+    "waiting_on",
+    "reason",
+    "exit_code",
+    "signal",
+)
+_SAMPLE_SECONDS = 0.5
+_MOST_CHILDREN = 200
+_OUTPUT_WINDOW = 64 * 1024
+_OUTPUT_SECONDS = 0.1
+BEAT_SECONDS = 3
+
+
+def row_of(status: TaskStatus, depth: int = 0) -> dict[str, Any]:
+    fields: Mapping[str, Any] = status
+    return {key: fields[key] for key in _ROW_KEYS} | {"depth": depth}
+
+
+class Feed:
+    """Samples what one page has on screen, and gives what has changed. Progress has no event to wait for."""
+
+    def __init__(
+        self, context: Context, *, sessions: int, strips: Mapping[str, int], task: str | None, receipts: Sequence[str]
+    ) -> None:
+        self._context = context
+        self._sessions = sessions
+        self._boards = {name: (Board(context, name), rows) for name, rows in strips.items()}
+        self._task = task
+        self._receipts = receipts
+
+    async def changes(self) -> AsyncGenerator[list[Event], None]:
+        sent: list[Event] = []
+        while True:
+            began = time.process_time()
+            try:
+                events = await self._sample()
+            except TaskQueueError as error:
+                events = [("problem", {"message": str(error)})]
+            yield [event for event in events if event not in sent]
+            sent = events
+            # A large view slows down before it can take the whole process.
+            await asyncio.sleep(min(max(_SAMPLE_SECONDS, 4 * (time.process_time() - began)), BEAT_SECONDS))
+
+    async def _sample(self) -> list[Event]:
+        events: list[Event] = []
+        if self._sessions:
+            events.append(("sessions", await self._session_list()))
+        for name, (board, rows) in self._boards.items():
+            counts, listed, ended = await board.read(rows)
+            lists = {"tasks": [row_of(*row) for row in listed], "ended": [row_of(each) for each in ended]}
+            events.append(("session", {"session_id": name, "counts": counts, **lists}))
+        if self._task:
+            events.append(("task", await self._task_details(self._task)))
+        return events
+
+    async def _session_list(self) -> dict[str, Any]:
+        found = await overview.session_statuses(self._context, None, self._sessions + 1)
+        counts = (await fleet.statistics(self._context.store)).tasks
+        return {"sessions": found[: self._sessions], "more": len(found) > self._sessions, "counts": counts}
+
+    async def _task_details(self, task_id: str) -> dict[str, Any]:
+        context = self._context
+        try:
+            status = context.status(await context.view(task_id))
+            children = await overview.list_tasks(context, session=None, parent=task_id, limit=_MOST_CHILDREN)
+            receipts = [await steering.look_up(context, task_id, each) for each in self._receipts]
+        except (TaskNotFound, InvalidInput) as error:
+            return {"task_id": task_id, "error": str(error)}
+        rows = [row_of(child) for child in reversed(children)]
+        return {"task_id": task_id, "status": status, "children": rows, "receipts": receipts}
+
+
+async def output_changes(context: Context, task_id: str) -> AsyncGenerator[list[Event], None]:
+    """The newest output, then what follows it. Of a flood it gives samples, with the gaps marked."""
+    cleaner, offset, attempt = Cleaner(), 0, None
+    with context.store.listening([tasks.output_channel(task_id), tasks.ending_channel(task_id)]) as subscription:
+        while True:
+            piece = await tasks.read_output(context.store, task_id, offset, _OUTPUT_WINDOW)
+            if piece.attempt != attempt or piece.offset + len(piece.data) < piece.size:
+                piece = await tasks.read_output(context.store, task_id, -_OUTPUT_WINDOW, _OUTPUT_WINDOW)
+            reset, data, text = piece.attempt != attempt, piece.data, ""
+            if reset:
+                cleaner, offset, attempt = Cleaner(), 0, piece.attempt
+            if piece.offset > offset:
+                text = (f"{cleaner.pending}\n" if cleaner.pending else "") + _skipped(piece.offset - offset)
+                cleaner, data = Cleaner(), data[whole_start(data) :]
+            text += cleaner.feed(data) + (cleaner.finish() if piece.task_over else "")
+            offset = piece.offset + len(piece.data)
+            line = "" if piece.task_over else cleaner.pending
+            news = reset or data or piece.task_over
+            yield [("output", {"reset": reset, "text": text, "line": line, "end": piece.task_over})] if news else []
+            if piece.task_over:
+                return
+            await asyncio.sleep(_OUTPUT_SECONDS)
+            await subscription.next(BEAT_SECONDS)
+
+
+def _skipped(count: int) -> str:
+    return f"[… {count:,} bytes not shown; `taskqueue output` reads them …]\n"

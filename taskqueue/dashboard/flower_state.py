@@ -1,0 +1,154 @@
+"""Flower's memory of tasks and workers, kept in agreement with the records.
+
+Flower knows only the events that it heard, and takes each task event as a sign of its worker's life.
+Here those events come from Redis, also for a worker that is dead and for a task that never had one.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import time
+from typing import Any, NoReturn
+
+from celery.events.state import State
+from celery.events.state import Worker as CeleryWorker
+from flower.events import EventsState
+
+from taskqueue.client.context import Context
+from taskqueue.errors import TaskQueueError
+from taskqueue.model.status import STATUS_OF_SHELF
+from taskqueue.model.view import Record
+from taskqueue.store import tasks
+
+MOST_TASKS = 10_000
+_NO_WORKER = "client"
+"""The host name that lua/lib/monitor.lua gives to the events of a task that has not started."""
+_CHECK_SECONDS = 3
+_CHECKED_AT_ONCE = 1000
+
+
+class _Worker(CeleryWorker):  # type: ignore[misc]
+    def _create_event_handler(self) -> Any:
+        handle = super()._create_event_handler()
+        # A task's event arrives here with no type.
+        return lambda kind, *details: handle(kind, *details) if kind else None
+
+
+class FleetState(EventsState):  # type: ignore[misc]
+    Worker = _Worker
+
+    def __init__(self, **limits: int) -> None:
+        super().__init__(**limits)
+        self.unsettled: dict[str, None] = {}
+        """Tasks whose ending or name is not known yet, least recently checked first."""
+
+    def event(self, event: dict[str, Any]) -> None:
+        super().event(event)
+        if "uuid" in event:
+            self._tidy(self.tasks[event["uuid"]])
+
+    def adopt(self, record: Record) -> None:
+        """Makes up for the events of a task that Flower did not hear. Its counters stay as they are."""
+        task = self.tasks.data.get(record["id"])
+        if task and task.name and (task.ready or task.state == record["state"]):
+            return
+        evicted = self._eviction_candidate(record["id"])
+        for event in _events_of(record):
+            State.event(self, event)
+        task = self.tasks[record["id"]]
+        self._tidy(task)
+        self._index_task(task, evicted)
+
+    def notice_dead_workers(self) -> None:
+        for name, worker in list(self.workers.items()):
+            if not worker.alive and name in self.counter:
+                worker.active = 0
+                self.metrics.worker_online.labels(name).set(0)
+                self.metrics.worker_number_of_currently_executing_tasks.labels(name).set(0)
+
+    def _tidy(self, task: Any) -> None:
+        self.counter.pop(_NO_WORKER, None)
+        if self.workers.data.pop(_NO_WORKER, None):
+            task.worker = None
+        if task.state in ("SUCCESS", "REVOKED"):
+            task.exception = None  # An earlier attempt's.
+        if task.ready and task.name:
+            self.unsettled.pop(task.uuid, None)
+        else:
+            self.unsettled[task.uuid] = None
+
+
+async def keep_true(state: FleetState, context: Context) -> NoReturn:
+    """Events are not stored, so those from before Flower's start or during an outage never arrive."""
+    depth = _CHECKED_AT_ONCE
+    while True:
+        state.notice_dead_workers()
+        with contextlib.suppress(TaskQueueError):
+            await _adopt_newest(state, context, list(STATUS_OF_SHELF), depth)
+            if depth == _CHECKED_AT_ONCE:
+                await _adopt_newest(state, context, ["STARTED", "STOPPING"], MOST_TASKS // 2)
+            depth = tasks.BATCH // 2
+            await _check_unsettled(state, context)
+        await asyncio.sleep(_CHECK_SECONDS)
+
+
+async def _adopt_newest(state: FleetState, context: Context, shelves: list[str], count: int) -> None:
+    before = None
+    for _ in range(0, count, tasks.BATCH):
+        views, before = await tasks.page(
+            context.store, shelves, session=None, parent=None, before=before, limit=min(count, tasks.BATCH), tail=1
+        )
+        for view in reversed(views):
+            state.adopt(view.record)
+        if before is None:
+            return
+
+
+async def _check_unsettled(state: FleetState, context: Context) -> None:
+    for task_id in [each for each in state.unsettled if each not in state.tasks.data]:
+        del state.unsettled[task_id]
+    ids = list(itertools.islice(state.unsettled, _CHECKED_AT_ONCE))
+    records = {view.task_id: view.record for view in await tasks.read(context.store, ids, tail=1, skip_missing=True)}
+    for task_id in ids:
+        if task_id not in state.unsettled:
+            continue
+        del state.unsettled[task_id]
+        if task_id in records:
+            state.unsettled[task_id] = None
+            state.adopt(records[task_id])
+        else:
+            # It ended and was removed unheard. No row is better than one that stays STARTED.
+            state.tasks.data.pop(task_id, None)
+            state.search_engine.remove(task_id)
+
+
+def _events_of(record: Record) -> list[dict[str, Any]]:
+    """What lua/lib/monitor.lua published on the way to the record's state."""
+
+    def event(kind: str, milliseconds: float, **fields: object) -> dict[str, Any]:
+        hostname = _NO_WORKER if kind == "sent" else record.get("node", _NO_WORKER)
+        times = {"timestamp": milliseconds / 1000, "local_received": time.time(), "clock": 0}
+        return {"type": f"task-{kind}", "uuid": record["id"], "hostname": hostname, **times, **fields}
+
+    described = {
+        "name": f"taskqueue.{record['kind']}",
+        "args": record["description"],
+        "kwargs": "{}",
+        "root_id": record.get("root"),
+        "parent_id": record.get("parent"),
+        "retries": max(record["attempt"] - 1, 0),
+    }
+    events = [event("sent", record["created"], **described)]
+    started, ended = record.get("started", 0), record.get("ended", 0)
+    if started:
+        events += [event("received", started, **described), event("started", started)]
+    match record["state"]:
+        case "RETRY":
+            events.append(event("retried", started))
+        case "SUCCESS":
+            events.append(event("succeeded", ended, result="completed", runtime=(ended - started) / 1000))
+        case "FAILURE":
+            events.append(event("failed", ended, exception=record.get("error")))
+        case "REVOKED":
+            events.append(event("revoked", ended))
+    return events

@@ -1,0 +1,30 @@
+"""Flower's own templates, with a few edits made as they load, and this package's."""
+
+from pathlib import Path
+
+from tornado.template import Loader, Template
+
+_OURS = Path(__file__).with_name("templates")
+_BROKER_TAB = """{% if active_tab == 'broker' %}aria-current="page"{% end %}>Broker</a>\n        </li>"""
+_STYLES = """<link href="{{ static_url('css/flower.css') }}" rel="stylesheet">"""
+
+EDITS = {
+    "base.html": {_STYLES: _STYLES + '<link href="/background/static/flower-pages.css" rel="stylesheet">'},
+    "navbar.html": {_BROKER_TAB: _BROKER_TAB + '{% include "background_tab.html" %}'},
+    "task.html": {
+        # A queued task has not been received: workers take a ticket only for a free slot.
+        'task.state == "RECEIVED" or': 'task.state in ("PENDING", "RECEIVED") or',
+        "<dt>Arguments</dt>": "<dt>Description</dt>",
+        '<div class="detail-actions">': '<div class="detail-actions">'
+        '<a class="btn btn-outline-primary" href="/background#{{ url_escape(task.uuid) }}">Output and progress</a> ',
+    },
+}
+
+
+class Templates(Loader):
+    def _create_template(self, name: str) -> Template:
+        path = _OURS / name if (_OURS / name).is_file() else Path(self.root, name)
+        text = path.read_text(encoding="utf-8")
+        for old, new in EDITS.get(name, {}).items():
+            text = text.replace(old, new)
+        return Template(text, name=name, loader=self)

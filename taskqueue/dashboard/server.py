@@ -1,0 +1,79 @@
+"""Runs Flower for a fleet, with this package's pages mounted in it."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from flower.app import Flower
+from flower.options import options
+from flower.urls import settings as tornado_settings
+from flower.views.tasks import TASK_COLUMNS
+from tornado.ioloop import IOLoop
+
+from taskqueue.client.context import Context
+from taskqueue.dashboard import background, flower_views, metrics
+from taskqueue.dashboard.access import Login
+from taskqueue.dashboard.flower_state import MOST_TASKS, FleetState, keep_true
+from taskqueue.dashboard.flower_templates import Templates
+from taskqueue.errors import InvalidInput
+from taskqueue.settings import Settings
+from taskqueue.store import fleet, scripts
+from taskqueue.store.async_link import AsyncLink
+
+
+def serve(
+    settings: Settings, celery_app: Any, address: str, port: int, login: Login, on_ready: Callable[[int], None]
+) -> NoReturn:
+    """Serves until a signal ends the process. `on_ready` is given the port."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    # These two warn of each login prompt, and of each inspection while the fleet has no worker.
+    for name in ("tornado.access", "flower.inspector"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    options.address, options.port = address, port
+    options.basic_auth = [f"{login.user}:{login.password}"]
+    options.enable_events = False  # Workers always send them.
+    options.tasks_columns = "uuid,args,state,received,runtime,worker,exception"
+    TASK_COLUMNS.update(uuid="Task", args="Description", exception="Error")
+    celery_app.set_default()
+    scripts.read_all()
+    asyncio.run(_serve(settings, celery_app, on_ready))
+
+
+async def _serve(settings: Settings, celery_app: Any, on_ready: Callable[[int], None]) -> NoReturn:
+    context = Context.connect(settings, AsyncLink)
+    await context.prepare_to_write(worker=False)
+    await fleet.statistics(context.store)  # A wrong url fails here, with its remedy.
+
+    app = Flower(
+        options=options,
+        capp=celery_app,
+        io_loop=IOLoop.current(),
+        template_loader=Templates(tornado_settings["template_path"]),
+        context=context,
+        **tornado_settings,
+    )
+    app.events.state = FleetState(max_tasks_in_memory=MOST_TASKS, max_workers_in_memory=options.max_workers)
+    app.add_handlers(".*", [*background.ROUTES, *flower_views.ROUTES, *metrics.ROUTES])
+    try:
+        port = app.start_http_server()
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot listen on {options.address} port {options.port}: {error.strerror}. "
+            "Choose another --port or --address."
+        ) from None
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _exit)
+    app.events.start()
+    app.update_workers()
+    on_ready(port)
+    await keep_true(app.events.state, context)
+
+
+def _exit(*_: object) -> None:
+    # Nothing needs saving, and an orderly exit would wait for Flower's threads, which wait for Redis.
+    sys.stdout.flush()
+    os._exit(0)
