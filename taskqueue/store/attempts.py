@@ -142,10 +142,15 @@ async def put_data(store: Store, claim: Claim, values: Mapping[str, bytes]) -> b
     return bool(await store.run("put_data", _attempt(claim), *(part for pair in values.items() for part in pair)))
 
 
-async def finish(store: Store, claim: Claim, outcome: Outcome, live: Mapping[str, Any], env_removed: bool) -> None:
+async def finish(
+    store: Store, claim: Claim, outcome: Outcome, live: Mapping[str, Any], env_removed: bool, size: int | None = None
+) -> int | None:
+    """If Redis holds less than `size` bytes of output, nothing changes and the stored size is given."""
     arguments = _attempt(claim) | {
         "outcome": outcome.stored(),
         "live": json.dumps(live),
         "env_removed": env_removed,
+        "size": size,
     }
-    await store.run("finish", arguments, *([] if outcome.result is None else [outcome.result]))
+    stored: int | None = await store.run("finish", arguments, *([] if outcome.result is None else [outcome.result]))
+    return stored

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import warnings
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -93,7 +94,17 @@ class Pool(BasePool):  # type: ignore[misc]
 class Consumer(consumer.Consumer):  # type: ignore[misc]
     def loop_args(self) -> Any:
         self.task_consumer.channel.slots = self.pool.engine.slots
+        self.hub.on_tick.add(_forget_done_tickets)
         return super().loop_args()
+
+    def on_unknown_task(self, body: Any, message: Any, exc: Exception) -> None:
+        """Celery's own would log the entry's body with a traceback, and store a failure under the entry's id."""
+        log.warning("Discarded a queue entry that is not a ticket (%s)", type(exc).__name__)
+
+    on_invalid_task = on_unknown_task
+
+    def on_decode_error(self, message: Any, exc: Exception) -> None:
+        self.on_unknown_task(None, message, exc)
 
     def ensure_connected(self, conn: Any) -> Any:
         """Celery's own backoff would leave a queue unserved for up to 30 s after an outage."""
@@ -106,15 +117,26 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
 class _Ticket:
     """Stands in for Celery's Request, for heartbeats and `celery inspect active`."""
 
-    def __init__(self, name: str, task_id: str, hostname: str) -> None:
-        self.id, self.name, self.hostname = task_id, name, hostname
+    def __init__(self, task: Any, task_id: str, hostname: str) -> None:
+        self.id, self.name, self.hostname = task_id, task.name, hostname
+        # When the broker's connection is lost, Celery looks at these to see whether to cancel the task.
+        self.task, self.acknowledged = task, True
 
     def info(self, safe: bool = False) -> dict[str, Any]:
         request = {"id": self.id, "name": self.name, "type": self.name, "args": [self.id], "kwargs": {}}
         return request | {"hostname": self.hostname, "acknowledged": True, "worker_pid": os.getpid()}
 
     def done(self) -> None:
-        state.task_ready(self)
+        _done.append(self)
+
+
+_done: deque[_Ticket] = deque()
+
+
+def _forget_done_tickets() -> None:
+    """On Celery's thread, which would fail if another changed its sets of requests as it went through them."""
+    while _done:
+        state.task_ready(_done.popleft())
 
 
 def take_ticket(task: Any, app: Any, consumer: Any, **_: Any) -> Callable[..., None]:
@@ -122,7 +144,7 @@ def take_ticket(task: Any, app: Any, consumer: Any, **_: Any) -> Callable[..., N
 
     def on_message(message: Any, *_: Any) -> None:
         task_id = values.name(message.payload[0][0])
-        ticket = _Ticket(task.name, task_id, consumer.hostname)
+        ticket = _Ticket(task, task_id, consumer.hostname)
         state.task_accepted(ticket)
         consumer.pool.engine.accept(task_id, ticket.done)
 

@@ -102,7 +102,7 @@ class Engine:
 
     def _begin(self, task_id: str, on_done: Callable[[], None]) -> None:
         attempt = Attempt(self._station, task_id)
-        if self._stopping_everything:
+        if self._stopping_everything or self._finished.is_set():
             # Left unclaimed, so the reconciler sends its ticket to another worker.
             attempt.release_slot()
             on_done()

@@ -61,8 +61,10 @@ def _kill(marks: Collection[int], worker: int) -> None:
     while marks and empty_scans < 2 and time.monotonic() < give_up:
         marked = [pid for pid in processes.every_pid() if pid != worker and processes.mark_of(pid) in marks]
         found = [process for process in processes.with_descendants(marked) if not process.dead]
-        for process in found:
-            processes.send(process, signal.SIGKILL)
+        # All are stopped first: a shell that saw its child die would go on to its next command.
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for process in sorted(found, key=lambda process: process.born):
+                processes.send(process, number)
         empty_scans = 0 if found else empty_scans + 1
         time.sleep(0.005)
 

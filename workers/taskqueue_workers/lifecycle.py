@@ -1,5 +1,6 @@
 """One ticket, from its claim to its recorded ending."""
 
+import functools
 import logging
 from collections.abc import Callable
 
@@ -53,6 +54,11 @@ async def _finish(attempt: Attempt, outcome: Outcome) -> None:
         station.local.remove_environment(attempt.task_id)
     # The next claim follows this finish on the same connection, so the slot is never seen used twice.
     attempt.release_slot()
-    await persist(lambda: attempts.finish(station.store, attempt.claim, outcome, attempt.live, env_removed))
+    finish = functools.partial(attempts.finish, station.store, attempt.claim, outcome, attempt.live, env_removed)
+    if (stored := await persist(lambda: finish(attempt.spool.size))) is not None:
+        log.warning("Redis has lost output that it had acknowledged. Sending it again.")
+        attempt.spool.set_stored(stored)
+        await attempt.wind_up()
+        await persist(finish)
     fields = {"attempt": attempt.record["attempt"], "ok": outcome.ok, "reason": outcome.reason}
     log.info("Ended", extra={"fields": fields})

@@ -35,7 +35,6 @@ class Publisher:
         self._spool = spool
         self._progress = progress
         self._on_rejected = on_rejected
-        self._stored = 0
         self._stored_live: dict[str, Any] = {}
         self._stored_nudge: str | None = None
         self._rejected = False
@@ -61,6 +60,8 @@ class Publisher:
     async def flush(self) -> None:
         """Lands the output. The rest goes with the ending."""
         self._flushing.set()
+        if self._spool.stored < self._spool.size:
+            self.send_soon()
         if self._timer:
             self._timer.cancel()
         if self._sending:
@@ -70,7 +71,7 @@ class Publisher:
         store, claim = self._station.store, self._claim
         while not self._rejected:
             flushing = self._flushing.is_set()
-            if self._stored < self._spool.size:
+            if self._spool.stored < self._spool.size:
                 if not flushing and (pause := self._next_write - time.monotonic()) > 0:
                     with contextlib.suppress(TimeoutError):
                         async with asyncio.timeout(pause):
@@ -92,20 +93,21 @@ class Publisher:
         # The first bytes after a silence go at once. Later ones are batched, the more the busier the worker.
         self._next_write = time.monotonic() + min(0.001 + 0.0002 * len(station.by_task), 0.05)
         try:
-            if spool.size - self._stored <= _SMALL_WRITE:
-                await self._append(self._stored, _SMALL_WRITE)
+            if spool.size - spool.stored <= _SMALL_WRITE:
+                await self._append(spool.stored, _SMALL_WRITE)
             else:
                 async with station.bulk_turns:
                     await self._append(self._first_worth_sending(), _LARGEST_WRITE)
         except StoreFull:
             self._next_write = time.monotonic() + 0.25
-            await self._append(max(self._stored, spool.size - _WHEN_FULL), _WHEN_FULL, anyway=True)
+            await self._append(max(spool.stored, spool.size - _WHEN_FULL), _WHEN_FULL, anyway=True)
 
     def _first_worth_sending(self) -> int:
         """Past the head, bytes that the cap would trim at once are not sent at all."""
         cap = self._claim.spec["output_max_bytes"]
         head = attempts.head_bytes(cap)
-        return self._stored if self._stored < head else max(self._stored, self._spool.size - (cap - head))
+        stored = self._spool.stored
+        return stored if stored < head else max(stored, self._spool.size - (cap - head))
 
     async def _append(self, wanted: int, limit: int, anyway: bool = False) -> None:
         offset, data = self._spool.read(wanted, limit)
@@ -115,7 +117,7 @@ class Publisher:
             self._claim,
             offset,
             data,
-            skip=offset > self._stored,
+            skip=offset > self._spool.stored,
             live=None if live == self._stored_live else live,
             anyway=anyway,
         )
@@ -125,5 +127,4 @@ class Publisher:
             return
         if stored == offset + len(data):
             self._stored_live = live
-        self._stored = stored
-        self._spool.release(stored)
+        self._spool.set_stored(stored)

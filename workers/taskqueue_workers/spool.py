@@ -12,6 +12,8 @@ _MOST_IN_MEMORY = 32 * 1024 * 1024
 class Spool:
     def __init__(self, path: str, log_limit: int, kept_in_redis: int) -> None:
         self.size = 0
+        self.stored = 0
+        """How much of it Redis has."""
         self._logged = 0
         self._log_limit = log_limit
         self._memory = bytearray()
@@ -47,8 +49,9 @@ class Spool:
     def tail(self, limit: int) -> bytes:
         return self.read(max(self.size - limit, 0), limit)[1]
 
-    def release(self, stored: int) -> None:
+    def set_stored(self, stored: int) -> None:
         """Frees memory that Redis now holds, down to a little for looking at the last line."""
+        self.stored = stored
         del self._memory[: -max(self.size - stored, 1024)]
 
     def close(self) -> None:

@@ -32,5 +32,5 @@ call('SET', NS .. 'worker:' .. worker.id, cjson.encode(worker))
 call('ZADD', LEASES, NOW + worker.lease, worker.id)
 if A.control_read then call('XTRIM', NS .. 'control:' .. worker.id, 'MINID', A.control_read) end
 if A.joining then wake('workers') end
-upkeep()
+upkeep(not A.joining)
 return {worker.open_queues, worker.kin_queues, call('SMEMBERS', NS .. 'running:' .. worker.id)}

@@ -1,6 +1,6 @@
 -- One round of upkeep. Gives {1 if more is due, files that the caller's site should delete}.
 --include upkeep
-local more = upkeep() or run_due_jobs()
+local more = upkeep(A.site ~= nil) or run_due_jobs()
 local trash = {}
 if A.site then
   local key = NS .. 'trash:' .. A.site

@@ -1,7 +1,6 @@
 -- The reconciler's round. Workers run it on a timer, and readers when nobody else has.
 --include follow_ups
-
-local LEASES = NS .. 'leases'
+--include absence
 
 local function stop_serving(owner, queues)
   for _, queue in ipairs(queues) do call('SREM', queue .. ':workers', owner) end
@@ -19,42 +18,6 @@ local function retire(owner)
   end
   schedule('lost ' .. owner)
   wake('workers')
-end
-
-local function server_info(section)
-  local text = redis.pcall('INFO', section)
-  return function(name)
-    return type(text) == 'string' and string.match(text, '\n' .. name .. ':([^\r]*)') or nil
-  end
-end
-
--- Redis's event loop turns `hz` times a second even with no client. Turns that no client caused
--- are thus a clock that stands still while Redis is stopped or its machine sleeps.
-local function read_clock()
-  local server, stats = server_info('server'), server_info('stats')
-  local turns = stats('eventloop_cycles')
-  return {at = NOW, run = server('run_id'), hz = tonumber(server('configured_hz')),
-    idle = turns and turns - stats('total_reads_processed') - stats('total_connections_received')}
-end
-
-local function was_away(before, now)
-  local gap = now.at - before.at
-  if gap < 1000 then return false end
-  if not (before.idle and now.idle) then return true end
-  return (now.idle - before.idle) * 1000 / now.hz < 0.7 * gap
-end
-
--- After a restart every worker gets a new lease. After a pause, which is an inference, only once
--- per silence: else a busy server with rare readers would never lose a dead worker.
-local function forgive_silence(restarted)
-  for _, owner in ipairs(call('ZRANGE', LEASES, 0, -1)) do
-    local worker = load_json('worker:' .. owner)
-    if worker and (restarted or not worker.forgiven) then
-      worker.forgiven = true
-      call('SET', NS .. 'worker:' .. owner, cjson.encode(worker))
-      call('ZADD', LEASES, 'GT', NOW + worker.lease, owner)
-    end
-  end
 end
 
 -- Drops the oldest output once Redis is four fifths full. Gives the number of bytes freed.
@@ -84,12 +47,12 @@ local function forget_old_sessions()
 end
 
 -- True if follow-up work is still due.
-local function upkeep()
+local function upkeep(by_worker)
   if not stored_format then return false end
   local before = load_json('clock')
   if before and NOW - before.at < 400 and NOW >= before.at then return false end
   local now = read_clock()
-  if before and (before.run ~= now.run or was_away(before, now)) then forgive_silence(before.run ~= now.run) end
+  if before then forgive_absence(before, now, by_worker) end
   call('SET', NS .. 'clock', cjson.encode(now))
   for _, owner in ipairs(call('ZRANGEBYSCORE', LEASES, '-inf', NOW, 'LIMIT', 0, BATCH)) do retire(owner) end
   for _, list in ipairs(call('SRANDMEMBER', NS .. 'lists', 20)) do resend_lost_tickets(list) end
