@@ -36,13 +36,13 @@ class _LogReader:
         self._local, self._store, self._view = context.local, store, view
         self._attempt: int = view.record["attempt"]
         self._workers: list[str] | None = None
+        self._gap_ends = 0
 
     def pieces(self, transfer: Transfer) -> Iterator[bytes]:
         view, offset = self._view, 0
         while offset < view.size:
             limit = min(PIECE_BYTES, view.size - offset)
-            kept = run_blocking(tasks.read_output(self._store, view.task_id, offset, limit, self._attempt))
-            data = kept.data if kept.offset == offset and kept.data else self._from_the_file(offset)
+            data = self._from_redis(offset, limit) or self._from_the_file(offset)
             if not data:
                 log.warning(
                     "The log ends after %s of %s (log_max_bytes, or a full disk).", *map(amount, (offset, view.size))
@@ -51,6 +51,13 @@ class _LogReader:
             yield data[:limit]
             offset += len(data[:limit])
             transfer.advance(len(data[:limit]))
+
+    def _from_redis(self, offset: int, limit: int) -> bytes:
+        if offset < self._gap_ends:
+            return b""
+        kept = run_blocking(tasks.read_output(self._store, self._view.task_id, offset, limit, self._attempt))
+        self._gap_ends = kept.offset
+        return kept.data if kept.offset == offset else b""
 
     def _from_the_file(self, offset: int) -> bytes:
         record = self._view.record

@@ -123,6 +123,7 @@ async def _store(context: Context, record: Record, spec: dict[str, Any]) -> Task
         with contextlib.suppress(TaskQueueError):
             cause = {"reason": "cancelled", "by": "min_replicas", "message": str(error)}
             await tasks.stop(store, record["id"], cause, launcher=context.launcher)
+            await tasks.remove(store, record["id"])  # Else its `key` would bring it back.
         raise Unavailable(f"{error} The launch was withdrawn. Check the replicas, then launch again.") from None
     except Unavailable as error:
         if not store.reached:

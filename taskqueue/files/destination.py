@@ -5,7 +5,6 @@ import errno
 import hashlib
 import os
 import re
-import shutil
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
@@ -144,19 +143,6 @@ class UsersFolder(NewFolder):
             f"The download would replace {', '.join(map(repr, paths[:_MOST_NAMED]))}{more} in {self.root}. "
             "Choose another folder, or allow it with overwrite (--overwrite)."
         )
-
-
-def remove_folder(root: str) -> None:
-    """Also where a task has left folders that cannot be written to, as Go's module cache does."""
-    shutil.rmtree(root, ignore_errors=True)
-    if not os.path.isdir(root) or os.path.islink(root):
-        return
-    waiting = [root]
-    while waiting:
-        with contextlib.suppress(OSError):
-            os.chmod(folder := waiting.pop(), 0o700)
-            waiting += [item.path for item in list(os.scandir(folder)) if item.is_dir(follow_symlinks=False)]
-    shutil.rmtree(root, ignore_errors=True)
 
 
 def _check(entry: Entry) -> None:

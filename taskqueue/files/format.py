@@ -89,7 +89,8 @@ def index_levels(leaves: Sequence[str]) -> list[dict[str, list[str]]]:
 
 
 def compress(data: bytes) -> bytes:
-    return zstandard.compress(data, 3)
+    # Copied, since zstandard's result keeps a buffer as large as the input.
+    return bytes(memoryview(zstandard.compress(data, 3)))
 
 
 def verified(wanted: str, stored: bytes) -> bytes:

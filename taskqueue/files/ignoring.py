@@ -2,7 +2,6 @@
 
 import os
 import re
-import stat
 import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -44,10 +43,7 @@ Rules = tuple[IgnoreFile, ...]
 
 def read_rules(folder: str, name: str) -> Rules:
     path = os.path.join(folder, name)
-    try:
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            return ()
-    except (FileNotFoundError, NotADirectoryError):
+    if not os.path.isfile(path):
         return ()
     with open(path, encoding="utf-8-sig", errors="surrogateescape", newline="") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # `re` warns of such sets as [[].

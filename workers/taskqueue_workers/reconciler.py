@@ -3,15 +3,13 @@
 import asyncio
 import contextlib
 import logging
-import os
 import re
 import time
-from pathlib import Path
 
 from taskqueue.errors import TaskQueueError
 from taskqueue.model.status import log_name
-from taskqueue.settings import Settings
 from taskqueue.store import attempts, content
+from taskqueue_workers.copies import copy_folder, remove_copy
 from taskqueue_workers.station import Station, persist
 from taskqueue_workers.threads import in_thread
 
@@ -19,11 +17,6 @@ log = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 0.5
 _STORAGE_SECONDS = 30
-
-
-def copy_folder(settings: Settings, task_id: str, attempt: int) -> Path:
-    """An attempt's copy of its inputs. Workers that share their logs share these too, so any can remove it."""
-    return (settings.output_dir or settings.home) / "work" / f"{task_id}.{attempt}"
 
 
 async def reconcile(station: Station) -> None:
@@ -82,9 +75,6 @@ def _empty(station: Station, trash: list[str]) -> None:
             for attempt in range(1, int(match[2]) + 1):
                 with contextlib.suppress(OSError):
                     (station.settings.log_folder / log_name(match[1], attempt)).unlink()
-                if os.path.lexists(folder := copy_folder(station.settings, match[1], attempt)):
-                    from taskqueue.files.destination import remove_folder
-
-                    remove_folder(str(folder))
+                remove_copy(copy_folder(station.settings, match[1], attempt))
         elif (match := re.fullmatch(r"env (\w+)", entry)) and station.local:
             station.local.remove_environment(match[1])

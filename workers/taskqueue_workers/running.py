@@ -7,6 +7,7 @@ from taskqueue.model.outcome import Outcome
 from taskqueue_workers.attempt import Attempt
 from taskqueue_workers.shell.runner import run_command
 from taskqueue_workers.station import Station
+from taskqueue_workers.threads import in_thread
 
 if TYPE_CHECKING:
     from taskqueue_workers.workspace import Workspaces
@@ -25,15 +26,20 @@ class Runners:
         if "files" not in attempt.record:
             return await self._run_in_place(attempt)
         if not self._workspaces:
-            from taskqueue_workers.workspace import Workspaces
-
-            self._workspaces = Workspaces(attempt.station)
+            loaded = await in_thread(_load_workspaces)
+            self._workspaces = self._workspaces or loaded(attempt.station)
         return await self._workspaces.run(attempt, self._run_in_place)
 
     async def _run_in_place(self, attempt: Attempt) -> Outcome:
         if self._run_subagent and attempt.record["kind"] == "subagent":
             return await self._run_subagent(attempt)
         return await run_command(attempt, attempt.spec["command"])
+
+
+def _load_workspaces() -> "type[Workspaces]":
+    from taskqueue_workers.workspace import Workspaces
+
+    return Workspaces
 
 
 def load_runners(station: Station) -> Runners:

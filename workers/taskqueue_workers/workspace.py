@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from taskqueue.errors import TaskQueueError, Unavailable
 from taskqueue.files import artifacts
 from taskqueue.files.cache import Cache
-from taskqueue.files.destination import NewFolder, remove_folder
+from taskqueue.files.destination import NewFolder
 from taskqueue.files.entries import Entry
 from taskqueue.files.fetching import Fetcher
 from taskqueue.files.inputs import over_the_limit
@@ -25,7 +25,7 @@ from taskqueue.store.link import run_blocking
 from taskqueue.store.store import Store
 from taskqueue.text.plain import one_line, valid_text
 from taskqueue_workers.attempt import Attempt
-from taskqueue_workers.reconciler import copy_folder
+from taskqueue_workers.copies import copy_folder, remove_copy
 from taskqueue_workers.station import Station
 from taskqueue_workers.threads import in_thread
 
@@ -65,12 +65,12 @@ class Workspaces:
             storage = storage_for(files["place"], self._settings)
             fetcher = Fetcher(self._store, storage, files["place"], transfer, self._cache)
             try:
-                remove_folder(str(folder))  # A failover can repeat an attempt's number.
+                remove_copy(folder)  # A failover can repeat an attempt's number.
                 with contextlib.suppress(OSError):  # Writing will say what is wrong.
                     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 NewFolder(str(folder)).write(fetcher.walk(files["inputs"]))
             except BaseException:
-                remove_folder(str(folder))
+                remove_copy(folder)
                 raise
 
         async def in_turn(transfer: Transfer) -> None:
