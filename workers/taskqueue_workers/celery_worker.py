@@ -32,9 +32,7 @@ log = logging.getLogger(__name__)
 class Worker(CeleryWorker):  # type: ignore[misc]
     def __init__(self, **options: Any) -> None:
         options |= {"without_mingle": True, "without_gossip": True, "pool": None, "pool_cls": Pool, "autoscale": None}
-        if self.app.settings.url is None:
-            # Local mode runs its user's own commands, whoever that user is.
-            warnings.simplefilter("ignore", SecurityWarning)
+        warnings.simplefilter("ignore", SecurityWarning)  # Said in one line of the log instead.
         try:
             super().__init__(**options)
         except TaskQueueError as error:
@@ -58,6 +56,8 @@ class Worker(CeleryWorker):  # type: ignore[misc]
         super().setup_instance(queues=served, **options)
         self.pool.engine = self.engine
         self.engine.slots.on_free = self._wake
+        if settings.url and os.geteuid() == 0:  # Local mode runs its user's own commands, whoever that user is.
+            log.warning("Running as root: whoever can write to Redis is root here. Use another user.")
 
     def install_platform_tweaks(self, worker: Any) -> None:
         """Celery's own signal handlers would stop heartbeats and remote control for the whole drain."""
