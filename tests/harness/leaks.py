@@ -24,7 +24,7 @@ def adopt_orphans():
 
 
 @contextlib.contextmanager
-def no_leaked_processes():
+def no_leaked_processes(patience=10):
     before = set(psutil.Process().children(recursive=True))
 
     def leaked():
@@ -32,7 +32,7 @@ def no_leaked_processes():
 
     yield
     with contextlib.suppress(AssertionError):
-        until(lambda: not leaked(), timeout=10)
+        until(lambda: not leaked(), timeout=patience)
     described = []
     for process in leaked():
         with contextlib.suppress(psutil.Error):

@@ -1,0 +1,122 @@
+import json
+import os
+import signal
+import subprocess
+
+from click.testing import CliRunner
+
+from taskqueue.cli import verbs
+from tests.harness.fleet import TASKQUEUE, run_cli
+from tests.harness.waiting import until, until_status
+
+
+def in_background(fleet, *words):
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([TASKQUEUE, *words], env=os.environ | fleet.environment(), **options)
+
+
+def test_run_prints_the_output_and_exits_with_the_tasks_code(tq, fleet):
+    assert fleet.cli("run", "--", "echo a | tr a b", check=0).stdout == "b\n"
+    assert fleet.cli("run", "-e", "A=x=y", "--", "sh", "-c", 'echo "$A" "$0"', "$B", check=0).stdout == "x=y $B\n"
+    assert fleet.cli("run", "-i", "cat", input="one\ntwo\n", check=0).stdout == "one\ntwo\n"
+    assert fleet.cli_json("run", "echo hi; exit 3", check=3)["exit_code"] == 3
+    fleet.cli("run", "kill -9 $$", check=137)
+    assert "timeout" in fleet.cli("run", "--timeout", "0.1", "sleep 60", check=124).stderr
+    assert "no-such-program" in fleet.cli("run", "--", "no-such-program", "x", check=1).stderr
+    fleet.cli("run", "--no-such-option", "true", check=125)
+
+
+def test_following_a_queued_task_waits_for_it(fleet):
+    """C14"""
+    task_id = fleet.cli("run", "-d", "echo one; exit 7", check=0).stdout.strip()
+    with in_background(fleet, "output", "-f", task_id) as follower:
+        until(lambda: fleet.server.redis.pubsub_channels(fleet.key("output:*")))
+        fleet.worker()
+        assert (follower.communicate()[0], follower.returncode) == ("one\n", 7)
+
+
+def test_ctrl_c_cancels_a_run_but_only_stops_a_wait(tq, fleet):
+    with in_background(fleet, "run", "echo started; sleep 300") as run:
+        assert run.stdout.readline() == "started\n"
+        task = tq.get(tq.list()[0])
+        with in_background(fleet, "wait", task.task_id) as wait:
+            until(lambda: fleet.server.redis.pubsub_numsub(fleet.key(f"task:{task.task_id}"))[0][1] == 2)
+            wait.send_signal(signal.SIGINT)
+            assert "Traceback" not in wait.communicate()[1]
+        assert task.status()["status"] == "running"
+        run.send_signal(signal.SIGINT)
+        assert (run.wait(), task.status()["status"]) == (130, "cancelled")
+
+
+def test_a_run_whose_reader_goes_away_stops_quietly(tq, fleet):
+    with in_background(fleet, "run", "yes") as run:
+        run.stdout.readline()
+        run.stdout.close()
+        assert "Traceback" not in run.stderr.read()
+    assert tq.list()[0]["status"] == "cancelled"
+
+
+def test_waits_results_and_output(tq, fleet):
+    ok, two, three, slow = (tq.shell(each).task_id for each in ("seq 5", "exit 2", "exit 3", "echo up now; sleep 300"))
+    fleet.cli("wait", ok, three, two, check=3)
+    assert len(fleet.cli_json("wait", "--any", slow, ok, check=0)["pending"]) == 1
+    fleet.cli("wait", ok, slow, "--timeout", "0.1", check=75)
+    fleet.cli("result", slow, "--timeout", "0.1", check=75)
+    assert fleet.cli("wait", slow, "--for", "^up", check=0).stdout == "up now\n"
+    fleet.cli("wait", ok, "--for", "never", check=1)
+    assert fleet.cli("result", ok[:11], check=0).stdout == "1\n2\n3\n4\n5\n"
+    assert fleet.cli("output", ok, "--tail", "2").stdout == "4\n5\n"
+    assert fleet.cli("output", ok, "--offset", "2", "--limit", "4").stdout == "2\n3\n"
+    assert fleet.cli_json("output", ok)["next_offset"] == 10
+    assert fleet.cli_json("cancel", "--all", "--message", "enough", check=0)[0]["cancel_message"] == "enough"
+    fleet.cli("result", slow, check=130)
+    fleet.cli("remove", slow, check=0)
+    assert slow in fleet.cli("status", slow, check=125).stderr
+    assert [each["status"] for each in fleet.cli_json("events") if each["task_id"] == ok][-1] == "completed"
+
+
+def test_steer_prints_its_receipt(tq, fleet):
+    task = tq.shell("cat", interactive=True)
+    assert fleet.cli_json("steer", task.task_id, "hello", "--wait", check=0)["state"] == "delivered"
+    fleet.cli("steer", task.task_id, "--eof", check=0)
+    assert task.result() == "hello\n"
+    assert "undelivered" in fleet.cli("steer", task.task_id, "late", check=1).stdout
+
+
+def test_task_text_stays_text_in_tables(tq, fleet):
+    hostile = "[bold]a[/bold] \x1b[2J\x1b]0;title\x07b\nc\x9b31m"
+    task = tq.shell(r"printf '\033[31mred\033]52;c;x\007\n'; sleep 300", description=hostile)
+    until_status(task, last_line="red")
+    listing = fleet.cli("list").stdout
+    assert len(listing.splitlines()) == 2
+    for shown in (listing, fleet.cli("status", task.task_id).stdout):
+        assert "[bold]a[/bold] b c" in shown
+        assert shown.replace("\n", "").isprintable()
+    assert fleet.cli_json("status", task.task_id)["description"] == hostile
+
+
+def test_shared_options_work_on_either_side_of_the_verb_and_prefixes_must_be_unique(fleet):
+    ids = [fleet.client(session="a").shell("true").task_id for _ in range(17)]
+    environment = {"TASKQUEUE_NAMESPACE": fleet.namespace}
+    listed = run_cli("--url", fleet.server.url, "list", "--session", "a", "--json", env=environment)
+    assert len(json.loads(listed.stdout)) == 17
+    assert fleet.namespace in fleet.cli("list").stderr
+    shared = max((task_id[:4] for task_id in ids), key=[task_id[:4] for task_id in ids].count)
+    assert "several" in fleet.cli("status", shared, check=125).stderr
+
+
+def test_every_verb_has_an_example_in_its_help():
+    for name in verbs.list_commands(None):
+        assert f"taskqueue {name}" in CliRunner().invoke(verbs, [name, "--help"]).output.partition("Example")[2]
+
+
+def test_completion_offers_verbs_and_ids(fleet):
+    task_id = fleet.client().shell("true").task_id
+
+    def complete(line):
+        words = {"_TASKQUEUE_COMPLETE": "bash_complete", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+        return fleet.cli(env=words).stdout.split()
+
+    assert "_TASKQUEUE_COMPLETE" in run_cli("completion", "bash", check=0).stdout
+    assert complete("taskqueue stat") == ["plain,status"]
+    assert complete("taskqueue status bg") == [f"plain,{task_id}"]
