@@ -62,6 +62,13 @@ def running(layout: Layout, role: str) -> list[Daemon]:
     return found
 
 
+def runs_a_worker(pid: int) -> bool:
+    try:
+        return "worker" in psutil.Process(pid).cmdline()
+    except psutil.Error:
+        return False
+
+
 def log_of(layout: Layout, role: str) -> Path:
     return layout.home / f"{role}.log"
 

@@ -17,7 +17,7 @@ from taskqueue.local import daemons
 from taskqueue.local.daemons import Daemon
 from taskqueue.local.layout import Layout, address_of
 from taskqueue.settings import Settings
-from taskqueue.store import fleet
+from taskqueue.store import attempts, fleet
 from taskqueue.store.blocking_link import BlockingLink
 from taskqueue.store.link import run_blocking
 from taskqueue.store.store import Store
@@ -44,17 +44,19 @@ def start(settings: Settings, *, worker: bool) -> None:
         return  # This is the worker, and whoever is starting it holds the lock.
     with _locked(settings) as layout:
         _start_redis(settings, layout)
+        _retire_dead_workers(settings)
         layout.wanted.touch()
         if worker:
             _start_worker(settings, layout)
 
 
 def revive(settings: Settings) -> None:
-    """For a client that cannot reach the instance: restarts one that crashed, but not one that was stopped."""
+    """For a client that finds no Redis or no worker: restarts what crashed, but not what was stopped."""
     if Layout(settings.home).exists():
         with _locked(settings) as layout:
             if layout.wanted.exists():
                 _start_redis(settings, layout)
+                _retire_dead_workers(settings)
                 if run_blocking(fleet.statistics(_store(settings))).tasks["pending"]:
                     _start_worker(settings, layout)
                 return
@@ -66,6 +68,7 @@ def stop(settings: Settings, *, drain: bool = False) -> bool:
     layout = Layout(settings.home)
     if not layout.exists():
         return False
+    layout.wanted.unlink(missing_ok=True)
     # Outside the lock, which the tasks of a draining worker may need.
     had_workers = _stop_workers(layout, drain)
     with _locked(settings):
@@ -142,6 +145,14 @@ def _spawn_redis(layout: Layout) -> Daemon:
     }
     words = [word for name, value in options.items() for word in (f"--{name}", value)]
     return daemons.spawn(layout, "redis", [program, *words], {"PATH": os.defpath})
+
+
+def _retire_dead_workers(settings: Settings) -> None:
+    """After a reboot no guardian has reported them, and they would seem to serve for another lease."""
+    store = _store(settings)
+    for worker in run_blocking(fleet.workers(store)):
+        if worker["site"] == "local" and not daemons.runs_a_worker(worker["pid"]):
+            run_blocking(attempts.retire(store, worker["id"]))
 
 
 def _start_worker(settings: Settings, layout: Layout) -> None:

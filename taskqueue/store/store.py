@@ -92,6 +92,8 @@ class Store:
             self._kept_up = time.monotonic()
             with contextlib.suppress(Unavailable):
                 await self.run("reconcile", {})
+                if self._revive and not await self.run("workers", {}):
+                    await self.link.offload(self._revive)
 
     def _checked(self, replies: list[Any]) -> list[Any]:
         for reply in replies:

@@ -53,7 +53,7 @@ class Station:
         self.by_task: dict[str, list[Attempt]] = {}
         self.control_read: str | None = None
         self._background: set[asyncio.Task[None]] = set()
-        _allow_open_files(5 * settings.concurrency + 1024)
+        _allow_open_files((10 if settings.agents else 5) * settings.concurrency + 1024)
 
     def new_store(self) -> Store:
         return Store(AsyncLink(address_of(self.settings)), self.settings.namespace, patience=1)
