@@ -56,9 +56,8 @@ async def verify_item(context: Context, item: object, evidence: str) -> None:
             raise InvalidInput(f"Task {task_id} was launched without a plan_item, so it has nothing to verify.")
     else:
         item = values.checked("The item", values.label, item)
-        bindings = [{"item": item}, await bind_plan_item(context, item)]
-        if "mark" not in bindings[1]:
-            bindings.append(await _latest_binding(context, item))
+        bound = await bind_plan_item(context, item)
+        bindings = [{"item": item}, bound if "mark" in bound else await _latest_binding(context, item)]
     await context.prepare_to_write(worker=False)
     for key in {_key(context, binding) for binding in bindings if binding}:
         await sessions.verified(context.store, context.session, key, evidence)

@@ -73,8 +73,22 @@ async def next_batch(context: Context, deadline: float | None, *, while_outstand
         # Another reader may have acknowledged what was gathered.
         if inbox.notices or remaining(deadline) == 0 or (while_outstanding and not inbox.outstanding):
             break
+    return await context.store.outlasting(lambda: _batch(context, inbox, 0), deadline)
+
+
+async def all_batches(context: Context, deadline: float | None) -> list[AsyncBatch]:
+    """The next batch and those behind it, for a reader that has room for them all."""
+    batches = [await next_batch(context, deadline)]
+    while batches[-1].more:
+        skip = MAX_NOTICES * len(batches)
+        batches.append(await _batch(context, await _read(context, deadline, MAX_NOTICES, TAIL_BYTES, skip), skip))
+    return [batch for batch in batches if batch]
+
+
+async def _batch(context: Context, inbox: Inbox, skipped: int) -> AsyncBatch:
     notices = [await notice_of(context, each.view, inbox.outstanding, each.notice_id) for each in inbox.notices]
-    return AsyncBatch(context, sorted(notices, key=urgency), inbox.outstanding, inbox.unread - len(notices))
+    more = max(inbox.unread - skipped - MAX_NOTICES, 0)
+    return AsyncBatch(context, sorted(notices, key=urgency), inbox.outstanding, more)
 
 
 async def _gather(context: Context, deadline: float | None, while_outstanding: bool) -> None:
@@ -93,11 +107,11 @@ async def _gather(context: Context, deadline: float | None, while_outstanding: b
             await subscription.next(pause)
 
 
-async def _read(context: Context, deadline: float | None, limit: int, tail: int) -> Inbox:
+async def _read(context: Context, deadline: float | None, limit: int, tail: int, skip: int = 0) -> Inbox:
     store, session = context.store, None if context.parent else context.session
     return await store.outlasting(
         lambda: sessions.read_inbox(
-            store, context.launcher, limit=limit, tail=tail, session=session, joined=context.joined()
+            store, context.launcher, limit=limit, skip=skip, tail=tail, session=session, joined=context.joined()
         ),
         deadline,
     )

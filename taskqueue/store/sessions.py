@@ -41,12 +41,13 @@ async def read_inbox(
     launcher: str,
     *,
     limit: int,
+    skip: int = 0,
     tail: int = 1,
     session: str | None = None,
     joined: Mapping[str, Any] | None = None,
 ) -> Inbox:
     """Naming the session counts the read as a sign of its life."""
-    arguments = {"launcher": launcher, "limit": limit, "tail": tail, "session": session, "joined": joined}
+    arguments = {"launcher": launcher, "limit": limit, "skip": skip, "tail": tail, "session": session, "joined": joined}
     now, outstanding, count, newest, notices = await store.run("inbox", arguments)
     unread = [Unread(notice.decode(), written, TaskView(view)) for notice, written, view in notices]
     return Inbox(now, outstanding, count, newest, unread)

@@ -6,6 +6,9 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from taskqueue.text.plain import valid_text
+from taskqueue.text.terminal import without_escapes
+
 _BULLET = re.compile(r"(?:[-*+•–]|\d{1,9}[.)])(?:\s+|(?=\[)|$)")
 _BOX = re.compile(r"\[\s*([xX✓✔✅]\ufe0f?|[-~/>?!]?)\s*\](?![(\[:])\s*")
 _FENCE = re.compile(r"`{3,}(?=[^`]*$)|~{3,}")
@@ -32,7 +35,7 @@ def parse(text: str) -> list[Item]:
     """A checkbox is top-level unless it is nested in another checkbox."""
     items: list[Item] = []
     section, open_at = "", None
-    for indent, line in _prose(text):
+    for indent, line, starts_paragraph in _prose(text):
         bullet = _BULLET.match(line)
         # One stray space is a slip of the hand, not nesting.
         if open_at is not None and indent >= open_at + 2:
@@ -44,15 +47,15 @@ def parse(text: str) -> list[Item]:
                 open_at = indent
         elif re.match(r"#{1,6}\s", line):
             section, open_at = line, None
-        elif bullet:
+        elif bullet or starts_paragraph:
             open_at = None
     return items
 
 
-def _prose(text: str) -> Iterator[tuple[int, str]]:
-    """The lines outside code and comments, each with its indent."""
+def _prose(text: str) -> Iterator[tuple[int, str, bool]]:
+    """The lines outside code and comments, each with its indent and whether it follows a blank one."""
     fence, in_comment, in_list, after_blank = "", False, False, True
-    for raw in re.split(r"\r\n?|\n", text):
+    for raw in re.split(r"\r\n?|\n", without_escapes(valid_text(text).encode()).decode(errors="replace")):
         raw = re.sub("[\ufeff\u200b]", "", raw).expandtabs(4)
         line, indent = raw.strip(), len(raw) - len(raw.lstrip())
         bullet = _BULLET.match(line)
@@ -66,7 +69,7 @@ def _prose(text: str) -> Iterator[tuple[int, str]]:
             in_comment = "-->" not in line
         elif line and (indent < 4 or in_list or not after_blank):
             in_list = bool(bullet or _BOX.match(line)) or (in_list and (indent > 0 or not after_blank))
-            yield indent, line
+            yield indent, line, after_blank
         elif line:
             continue  # Indented code, which goes on until the indent ends.
         after_blank = not line

@@ -90,7 +90,7 @@ TOOLS = {
         "Wait until tasks end, or until their output matches a pattern, such as a server's ready line. "
         "Use this instead of sleeping or polling, and only when you have nothing else to do.",
         {
-            "task_ids": texts("By default, all of your unfinished tasks except services."),
+            "task_ids": texts("By default, all whose ending you have not heard of, except services."),
             "mode": choice("Wait for all of them (default) or for any one.", "all", "any"),
             "pattern": text("A regular expression to wait for in the output, instead of the end."),
             "offset": count("With a pattern and one task: the byte to search from (default 0).", 0),

@@ -37,7 +37,11 @@ def count(description: str, least: int) -> Parameter:
 
 
 def seconds(description: str) -> Parameter:
-    return Parameter({"type": "number", "minimum": 0, "description": description}, values.seconds)
+    def read(value: object) -> float:
+        # JSON has integers that no float can hold.
+        return values.seconds(max(min(value, 2**53), -(2**53)) if type(value) is int else value)
+
+    return Parameter({"type": "number", "minimum": 0, "description": description}, read)
 
 
 def choice(description: str, *choices: str) -> Parameter:

@@ -1,6 +1,5 @@
 """Tools and AsyncTools: the catalogue bound to a client."""
 
-import contextlib
 import copy
 import hashlib
 import json
@@ -21,7 +20,8 @@ from taskqueue.tools.parameters import read_arguments
 from taskqueue.tools.reach import OnProgress, Reach
 
 Arguments = Mapping[str, Any] | str | None
-_LISTED_AGENTS = 40
+_AGENT_CHARS = 1800
+"""Some agent programs cut a description at 2,048 characters."""
 
 
 class AsyncTools:
@@ -97,14 +97,22 @@ class AsyncTools:
         return answer._replace(text=text)
 
     async def _agents(self) -> str:
-        with contextlib.suppress(TaskQueueError):  # The tools stay on offer while Redis is away.
-            agents = sorted(await self._client.agents(), key=lambda agent: agent.name)
-            if not agents:
-                return " No worker offers an agent just now."
-            lines = [f"- {each.name}: {inline(each.description, 200)}".rstrip(": ") for each in agents[:_LISTED_AGENTS]]
-            rest = [f"- and {len(agents) - len(lines)} more"] if len(agents) > len(lines) else []
-            return "\n".join(["\nAgents:", *lines, *rest])
-        return ""
+        settings = self._client.settings
+        # In local mode the first launch starts a worker with the agents of these settings.
+        agents = {} if settings.url else {name: each.get("description", "") for name, each in settings.agents.items()}
+        try:
+            agents |= {each.name: each.description for each in await self._client.agents()}
+        except TaskQueueError:
+            return ""  # The tools stay on offer while Redis is away.
+        if not agents:
+            return " No worker offers an agent just now."
+        lines, room = ["\nAgents:"], _AGENT_CHARS
+        for name in sorted(agents):
+            line = f"- {name}: {inline(str(agents[name]), max(_AGENT_CHARS // len(agents) - 20, 20))}".rstrip(": ")
+            if (room := room - len(line) - 1) < 0:
+                return "\n".join([*lines, f"- and {len(agents) - len(lines) + 1} more"])
+            lines.append(line)
+        return "\n".join(lines)
 
 
 class Tools:

@@ -6,15 +6,17 @@ import json
 import logging
 from collections.abc import AsyncIterator, Sequence
 
-from taskqueue.client import following, notice_text
+from taskqueue.client import notice_text
 from taskqueue.client.context import Context, deadline_after
 from taskqueue.client.gate import gate_for
 from taskqueue.client.notices import TAIL_BYTES, as_text, notice_of, stored_answer, urgency
 from taskqueue.client.waiting import wait_until_final
 from taskqueue.errors import InvalidInput
+from taskqueue.model.replies import Match
 from taskqueue.model.view import TaskView
 from taskqueue.store import sessions, tasks
 from taskqueue.text.quoting import inline
+from taskqueue.tools import matching
 from taskqueue.tools.answers import TEXT_CHARS, Answer, as_json, brief_status, standing
 from taskqueue.tools.reach import OnProgress, Reach
 from taskqueue.tools.reading import bounded_page
@@ -65,7 +67,7 @@ async def wait_tasks(
     context, deadline = reach.context, deadline_after(timeout_seconds)
     most = _MOST_MATCHED if pattern else notice_text.MAX_NOTICES
     if len(task_ids) > most or (pattern and not task_ids):
-        raise InvalidInput(f"Name 1 to {most} tasks in 'task_ids'.")
+        raise InvalidInput(f"Name 1 to {most} tasks in 'task_ids'{' when you give a pattern' if pattern else ''}.")
     ids = list(dict.fromkeys([(await reach.view(each)).task_id for each in task_ids])) or await _awaited(context)
     if not ids:
         return Answer("You have no unfinished tasks to wait for.")
@@ -74,8 +76,9 @@ async def wait_tasks(
     lines, met = [], False
     async with _reporting(reach, ids):
         if pattern:
-            matches = await _matches(context, ids, pattern, offset, mode == "any", deadline)
-            lines, met = list(matches.values()), len(matches) == len(ids) or (mode == "any" and bool(matches))
+            matches = await matching.matches(context, ids, pattern, offset, mode == "any", deadline)
+            lines = [_matched(task_id, match) for task_id, match in matches.items()]
+            met = len(matches) == len(ids) or (mode == "any" and bool(matches))
         else:
             await wait_until_final(context, ids, any_one=mode == "any", deadline=deadline, settle=False)
     views = await tasks.read(context.store, ids, tail=TAIL_BYTES)
@@ -96,27 +99,20 @@ async def wait_tasks(
     return Answer("\n\n".join(part for part in parts if part), task_id=ids[0] if len(ids) == 1 else None)
 
 
-async def _matches(
-    context: Context, ids: list[str], pattern: str, offset: int, any_one: bool, deadline: float | None
-) -> dict[str, str]:
-    """A line for each task whose output matched in time."""
-    if any_one and len(ids) > 1:
-        raise InvalidInput("With a pattern, wait for one task, or for several with mode 'all'.")
-    lines = {}
-    for task_id in ids:
-        with contextlib.suppress(TimeoutError):
-            if match := await following.find(context, task_id, pattern, offset, deadline):
-                line = inline(match.line if len(match.line) <= 200 else match.text, 200)
-                lines[task_id] = f"Task {task_id} matched (later output starts at offset={match.next_offset}): {line}"
-    return lines
+def _matched(task_id: str, match: Match) -> str:
+    line = inline(match.line if len(match.line) <= 200 else match.text, 200)
+    return f"Task {task_id} matched (later output starts at offset={match.next_offset}): {line}"
 
 
 async def _awaited(context: Context) -> list[str]:
-    """The oldest of the launcher's unfinished tasks, as many as one answer can name."""
+    """The tasks whose ending the launcher has yet to hear of, as many as one answer can name."""
     if context.nothing_here:
         return []
-    views = await tasks.read(context.store, await tasks.unfinished(context.store, context.launcher), tail=1)
-    return [view.task_id for view in views if not view.record.get("service")][: notice_text.MAX_NOTICES]
+    store, most = context.store, notice_text.MAX_NOTICES
+    # In this order, a task that ends meanwhile is in one of the two.
+    going = await tasks.read(store, await tasks.unfinished(store, context.launcher), tail=1, skip_missing=True)
+    unread = [each.view for each in (await sessions.read_inbox(store, context.launcher, limit=most)).notices]
+    return list(dict.fromkeys(view.task_id for view in unread + going if not view.record.get("service")))[:most]
 
 
 def _unfinished(context: Context, views: list[TaskView]) -> list[str]:

@@ -5,7 +5,7 @@
 upkeep()
 if A.session and stored_format then visit_session(A.session, A.joined) end
 local inbox = NS .. 'inbox:' .. A.launcher
-local flat = A.limit > 0 and call('ZRANGE', inbox, 0, A.limit - 1, 'WITHSCORES') or {}
+local flat = A.limit > 0 and call('ZRANGE', inbox, A.skip, A.skip + A.limit - 1, 'WITHSCORES') or {}
 local notices = {}
 for i = 1, #flat, 2 do
   local task = load_task(string.match(flat[i], '^[^:]+'))

@@ -24,6 +24,11 @@ local function visit_session(name, joined)
   return session
 end
 
+local function note_life_of(launcher)
+  local name = string.match(launcher, '^s:(.*)$')
+  if name then call('ZADD', NS .. 'sessions', 'XX', NOW, name) end
+end
+
 local function session_facts(name)
   local session = load_json('session:' .. name) or {}
   return {session = name, now = NOW, turn = session.turn, ended = session.ended and session.ended.policy,
