@@ -1,7 +1,7 @@
 """What `doctor` checks."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from taskqueue.cli import common
 from taskqueue.client.blocking import Client
@@ -10,10 +10,13 @@ from taskqueue.store import fleet
 from taskqueue.store.address import Address
 from taskqueue.store.blocking_link import BlockingLink
 from taskqueue.store.link import run_blocking
+from taskqueue.store.scripts import monitor_prefix
 from taskqueue.store.store import Store
 from taskqueue.version import VERSION
 
 _LONG_IN_QUEUE_SECONDS = 60
+_POLL_SECONDS = 2
+"""A worker with a free slot asks for tasks more often than this."""
 
 
 class Finding(NamedTuple):
@@ -35,14 +38,54 @@ def run_checks() -> Iterator[Finding]:
             yield Finding("ok", check, f"Not running; the first launch starts it. {describe_server()}")
             return
         statistics = run_blocking(fleet.statistics(context.store))
-        yield from _check_server(context.store)
+        yield from _check_server(context.store, tq.settings.min_replicas)
+        check = "permissions"
+        _try_channels(context.store)
         check = "workers"
         yield from _check_workers(tq, statistics)
     except TaskQueueError as error:
         yield Finding("failure", check, str(error))
 
 
-def _check_server(store: Store) -> Iterator[Finding]:
+def check_worker(name: str) -> Finding:
+    """For a supervisor's health check. A draining worker is healthy."""
+    try:
+        tq = common.client()
+        named = [worker for worker in _workers_of(tq) if worker["name"] == name]
+    except TaskQueueError as error:
+        return Finding("failure", "worker", str(error))
+    if not named:
+        place = common.place_of(tq.settings)
+        return Finding("failure", "worker", f"No live worker is named {name!r} ({place}). See `taskqueue workers`.")
+    # A killed worker stays listed beside its successor until its lease ends.
+    worker = max(named, key=lambda each: each["seen"])
+    if trouble := _trouble_of(worker):
+        return Finding("failure", "worker", trouble)
+    state = "draining" if worker["draining"] else "serving"
+    return Finding("ok", "worker", f"{name} is {state}, with {worker['running']} running.")
+
+
+def _workers_of(tq: Client) -> list[dict[str, Any]]:
+    context = common.context_of(tq)
+    return [] if context.nothing_here else run_blocking(fleet.workers(context.store))
+
+
+def _trouble_of(worker: dict[str, Any]) -> str | None:
+    allowed, remedy = worker["lease"] / 2000, "Read its log, and restart it if this lasts."
+    if (silence := (worker["now"] - worker["seen"]) / 1000) > allowed:
+        return f"{worker['name']} has sent no heartbeat for {silence:.0f} s. {remedy}"
+    if (deaf := worker.get("deaf", 0) / 1000) > allowed + _POLL_SECONDS:
+        return f"{worker['name']} has a free slot, but has not asked for a task for {deaf:.0f} s. {remedy}"
+    return None
+
+
+def _try_channels(store: Store) -> None:
+    """Scripts ignore a refused PUBLISH, so a missing ACL permission would else show only as waits that fail."""
+    celery = monitor_prefix(store.namespace, store.link.address.db)
+    run_blocking(store.commands([("PUBLISH", f"{prefix}doctor", "") for prefix in (store.prefix, celery)]))
+
+
+def _check_server(store: Store, min_replicas: int) -> Iterator[Finding]:
     address = store.link.address
     try:
         info = run_blocking(fleet.server_info(store))
@@ -62,17 +105,21 @@ def _check_server(store: Store) -> Iterator[Finding]:
         yield Finding("warning", "persistence", "No persistence: a restart of Redis loses tasks. Set appendonly yes.")
     if 0 < int(info.get("maxmemory", 0)) * 0.7 < int(info["used_memory"]):
         yield Finding("warning", "memory", "Redis is near maxmemory, so old output is being dropped. Raise it.")
+    if min_replicas > (replicas := int(info.get("connected_slaves", 0))):
+        problem = f"min_replicas is {min_replicas}, but Redis has {replicas}, so launches are refused."
+        yield Finding("failure", "replicas", f"{problem} Start the replicas, or lower the setting.")
     if _open_to_anyone(address, int(info.get("tcp_port", 0))):
         advice = "whoever reaches it can run commands on every worker. Set requirepass or an ACL user."
         yield Finding("warning", "password", f"Redis takes commands on its TCP port with no password: {advice}")
     else:
-        yield Finding("ok", "password", "Redis asks for a password, or has no TCP port.")
+        yield Finding("ok", "password", "Redis asks for a password or a certificate, or has no TCP port.")
 
 
 def _open_to_anyone(address: Address, tcp_port: int) -> bool:
     if address.path and not tcp_port:
         return False
-    options = {name: value for name, value in address.options.items() if name not in ("username", "password")}
+    proofs = ("username", "password", "ssl_certfile", "ssl_keyfile")
+    options = {name: value for name, value in address.options.items() if name not in proofs}
     try:
         run_blocking(Store(BlockingLink(address._replace(options=options, db=0)), "", patience=0).commands([("PING",)]))
     except TaskQueueError:
@@ -89,9 +136,11 @@ def _check_workers(tq: Client, statistics: fleet.Statistics) -> Iterator[Finding
     else:
         remedy = "Start `taskqueue worker`." if tq.settings.url else "The next launch starts one."
         yield Finding("warning", "workers", f"No worker is serving, so tasks stay queued. {remedy}")
+    for trouble in filter(None, map(_trouble_of, _workers_of(tq))):
+        yield Finding("warning", "workers", trouble)
     if len(versions := {VERSION} | {worker.version for worker in workers}) > 1:
         mixed = ", ".join(sorted(versions))
-        yield Finding("warning", "versions", f"Mixed versions among this client and the workers: {mixed}.")
+        yield Finding("warning", "versions", f"Mixed versions among this client and the workers: {mixed}. Upgrade all.")
     for queue, load in statistics.queues.items():
         if load.oldest_seconds > _LONG_IN_QUEUE_SECONDS:
             waiting = f"{load.depth} waiting in {queue}, the oldest for {load.oldest_seconds:.0f} s"

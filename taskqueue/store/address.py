@@ -105,10 +105,11 @@ def parse_url(url: str) -> Address:
     options |= {name: unquote(value) for name, value in (("username", username), ("password", password)) if value}
     if scheme not in _TLS_SCHEMES and options.keys() & _TLS_OPTIONS:
         raise InvalidInput("The url names TLS files, but its scheme is not encrypted. Use rediss:// or sentinels://.")
+    db = options.pop("db", "0")
     if scheme == "unix":
         if not place.startswith("/") or "%00" in place:
             raise InvalidInput("A unix:// url needs the socket's whole path: unix:///path or unix://:password@/path.")
-        return Address(scheme, unquote(place), (), _database(options.get("db", "0")), options)
+        return Address(scheme, unquote(place), (), _database(db), options)
 
     sentinel = scheme.startswith("sentinel")
     authority, *segments = place.rstrip("/").split("/")
@@ -119,7 +120,7 @@ def parse_url(url: str) -> Address:
     hosts = tuple(_host(each, 26379 if sentinel else 6379) for each in authority.split(","))
     if len(hosts) > 1 and not sentinel:
         raise InvalidInput("Only a sentinel:// url may list several hosts. Redis Cluster is not supported.")
-    return Address(scheme, None, hosts, _database("/".join(segments) or options.get("db", "0")), options)
+    return Address(scheme, None, hosts, _database("/".join(segments) or db), options)
 
 
 def _options(query: str) -> dict[str, str]:

@@ -6,10 +6,10 @@ import os
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
-from taskqueue.errors import TaskQueueError, Unavailable
+from taskqueue.errors import StoreFull, TaskQueueError, Unavailable
 from taskqueue.store.address import REPLY_SECONDS, Address
 from taskqueue.store.async_connection import AsyncConnection
-from taskqueue.store.link import IDLE_SECONDS, RECONNECT_SECONDS, Command, T, Wake, wake_in
+from taskqueue.store.link import IDLE_SECONDS, RECONNECT_SECONDS, Command, ReplyLost, T, Wake, cause_of, wake_in
 
 _MOST_UNREAD = 256
 
@@ -63,6 +63,7 @@ class _Listener:
         self._subscribers: dict[str, set[_Subscription]] = {}
         self._connection: AsyncConnection | None = None
         self._tending: asyncio.Task[None] | None = None
+        self._poll: asyncio.TimerHandle | None = None
         self._disconnected = asyncio.Event()
 
     def add(self, subscription: _Subscription) -> None:
@@ -125,6 +126,8 @@ class _Listener:
     def _dispatch(self, reply: Any) -> None:
         try:
             wake = wake_in(reply, self._address)
+        except StoreFull:  # A full Redis may refuse to subscribe. Poll while that lasts.
+            self._poll = self._poll or asyncio.get_running_loop().call_later(RECONNECT_SECONDS, self._look_again)
         except Unavailable:
             self.disconnect()
         except TaskQueueError as error:
@@ -133,6 +136,13 @@ class _Listener:
             if wake:
                 for subscription in self._subscribers.get(wake[0], ()):
                     subscription.wake(wake)
+
+    def _look_again(self) -> None:
+        self._poll = None
+        for channel, subscriptions in self._subscribers.items():
+            for subscription in subscriptions:
+                subscription.wake((channel, b""))
+        self.disconnect()
 
     def _fail(self, error: Exception) -> None:
         for subscriptions in self._subscribers.values():
@@ -175,7 +185,10 @@ class AsyncLink:
                 # Marks a failure as seen, in case every caller has been cancelled by then.
                 lane.opening.add_done_callback(lambda task: task.cancelled() or task.exception())
             lane.connection = await asyncio.shield(lane.opening)
-        return await lane.connection.call(commands, patience)
+        try:
+            return await lane.connection.call(commands, patience)
+        except OSError as error:
+            raise ReplyLost(cause_of(error)) from None
 
     def subscribe(self, channels: Iterable[str], on_idle: Callable[[], Awaitable[None]]) -> _Subscription:
         here = self._here()

@@ -5,10 +5,10 @@ import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
-from taskqueue.errors import Unavailable
+from taskqueue.errors import StoreFull, Unavailable
 from taskqueue.store.address import REPLY_SECONDS, Address
 from taskqueue.store.blocking_connection import BlockingConnection
-from taskqueue.store.link import IDLE_SECONDS, RECONNECT_SECONDS, Command, T, Wake, wake_in
+from taskqueue.store.link import IDLE_SECONDS, RECONNECT_SECONDS, Command, ReplyLost, T, Wake, cause_of, wake_in
 from taskqueue.store.sentinel import located
 
 _SPARE_CONNECTIONS = 8
@@ -58,6 +58,11 @@ class _Subscription:
             except (OSError, Unavailable):
                 self._connection, self._pool.spare = None, []
                 time.sleep(min(remaining, RECONNECT_SECONDS))
+            except StoreFull:  # A full Redis may refuse to subscribe. Poll while that lasts.
+                self._connection = None
+                time.sleep(min(remaining, RECONNECT_SECONDS))
+                await self._on_idle()
+                return [(channel, b"") for channel in self._channels]
             now = time.monotonic()
             if now >= deadline:
                 return []
@@ -108,9 +113,9 @@ class BlockingLink:
         try:
             connection.write(commands)
             replies = [connection.read(REPLY_SECONDS + patience) for _ in commands]
-        except OSError:
+        except OSError as error:
             self._callers.spare = []  # They lead to the same place.
-            raise
+            raise ReplyLost(cause_of(error)) from None
         self._callers.give_back(connection)
         return replies
 

@@ -25,6 +25,10 @@ _VERSIONS = "It must be Redis 7 or Valkey 8, or later."
 NOT_REDIS = "the server there does not speak the Redis protocol"
 
 
+class ReplyLost(ConnectionError):
+    """The connection failed after Redis had greeted it, so the commands may have run."""
+
+
 class Subscription(Protocol):
     async def next(self, timeout: float | None) -> list[Wake]:
         """The wake-ups since the last call; none if the timeout passes first.
@@ -148,7 +152,7 @@ def refusal(error: Exception, address: Address) -> TaskQueueError:
             return Unavailable(f"Redis at {address} has too many clients. Raise maxclients.")
         case _ if detail.startswith("DB index"):
             return InvalidInput(f"Redis at {address} has no database {address.db}. Put a lower number in the url.")
-        case _ if code in ("MOVED", "CLUSTERDOWN") or "cluster" in detail:
+        case _ if code in ("MOVED", "CLUSTERDOWN") or "cluster" in detail or "slot" in detail:
             return TaskQueueError(
                 f"Redis at {address} is a cluster, which is not supported. Use one server or Sentinel."
             )

@@ -8,7 +8,7 @@ from typing import Any
 
 from taskqueue.errors import StoreFull, Unavailable
 from taskqueue.store import scripts
-from taskqueue.store.link import IDLE_SECONDS, Command, Link, Subscription, T, refusal, unreachable
+from taskqueue.store.link import IDLE_SECONDS, Command, Link, ReplyLost, Subscription, T, refusal, unreachable
 
 _REPLICA_SECONDS = 2
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
@@ -107,6 +107,7 @@ class Store:
             try:
                 replies = await self.link.send(commands, blocks_for)
             except OSError as error:
+                self.reached = self.reached or isinstance(error, ReplyLost)
                 problem = unreachable(error, self.link.address, self.reached)
             except Unavailable as error:  # Redis answered the greeting, but is not ready.
                 self.reached, problem = True, error

@@ -64,6 +64,7 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
     do_restore = False
     address: Address
     reply_prefix: str
+    _subscribe_at = 0.0
     slots: Slots | None = None
     """Set on the channel that consumes tickets."""
 
@@ -101,6 +102,18 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
         except Exception as error:
             log.warning("Discarded an entry of %s that is not a Celery message (%s)", queue, type(error).__name__)
         return True
+
+    def _receive_one(self, subscriber: Any) -> Any:
+        try:
+            return super()._receive_one(subscriber)
+        except redis.OutOfMemoryError:
+            # A full Redis may refuse to subscribe. Tickets matter more than remote control, which is tried again.
+            self._in_listen, self._subscribe_at = None, time.monotonic() + 1
+            return None
+
+    def _subscribe(self) -> None:
+        if time.monotonic() >= self._subscribe_at:
+            super()._subscribe()
 
     def _q_for_pri(self, queue: str, pri: int) -> str:
         # Replies to remote control go to lists that Celery names without regard to the namespace.

@@ -4,13 +4,14 @@ from taskqueue.cli import common, exit_codes
 from taskqueue.text.plain import one_line
 
 
-@common.verb("doctor", "taskqueue doctor --url redis://queue.example")
+@common.verb("doctor", "taskqueue doctor --url redis://queue.example\ntaskqueue doctor --worker build-7")
+@click.option("--worker", metavar="NAME", help="Check only that this worker is alive and takes tasks.")
 @common.json_option
-def command(as_json: bool) -> int:
+def command(worker: str | None, as_json: bool) -> int:
     """Check the settings, Redis and the workers. Exits 1 if a check fails."""
-    from taskqueue.cli.checks import run_checks
+    from taskqueue.cli.checks import check_worker, run_checks
 
-    findings = list(run_checks())
+    findings = list(run_checks()) if worker is None else [check_worker(worker)]
     if as_json:
         common.print_json([finding._asdict() for finding in findings])
     else:
