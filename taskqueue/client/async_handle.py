@@ -14,7 +14,7 @@ from taskqueue.model.replies import Match, Page, Receipt
 from taskqueue.model.spec import Duration
 from taskqueue.model.status import TaskStatus, ending_sentence
 from taskqueue.model.view import TaskView
-from taskqueue.store import sessions, tasks
+from taskqueue.store import tasks
 from taskqueue.text.plain import one_line
 
 _AT_LEAST_ZERO, _AT_LEAST_ONE = values.whole_number(0), values.whole_number(1)
@@ -45,15 +45,14 @@ class AsyncTaskHandle:
 
     async def wait(self, timeout: Duration = None) -> TaskStatus:
         """The final status. Raises TimeoutError, and leaves the task alone, if the timeout passes first."""
-        return self._context.status(await self._final_view(timeout, settle=True))
+        return self._context.status(await self._final_view(timeout))
 
     async def result(self, timeout: Duration = None, *, output_type: Any = None) -> Any:
         """The subagent's answer or the command's clean output. Raises TaskError for any other ending."""
         context = self._context
-        view = await self._final_view(timeout, settle=False)
+        view = await self._final_view(timeout)
         status = context.status(view)
-        answer = await reading.read_result(context, view)
-        await sessions.acknowledge(context.store, context.launcher, [self.task_id])
+        answer = await context.store.outlasting(lambda: reading.read_result(context, view), None)
         if status["status"] != "completed":
             raise TaskError(ending_sentence(status), status, answer)
         return answer if output_type is None else _validated(answer, output_type, status)
@@ -134,10 +133,10 @@ class AsyncTaskHandle:
         receipt = await steering.send(self._context, self.task_id, text, mode)
         return await steering.await_delivery(self._context, self.task_id, receipt, deadline) if wait else receipt
 
-    async def _final_view(self, timeout: Duration, settle: bool) -> TaskView:
+    async def _final_view(self, timeout: Duration) -> TaskView:
         context, deadline = self._context, deadline_after(timeout)
         try:
-            (view,) = await wait_until_final(context, [self.task_id], any_one=False, deadline=deadline, settle=settle)
+            (view,) = await wait_until_final(context, [self.task_id], any_one=False, deadline=deadline, settle=True)
         except Unavailable as error:
             if not context.store.reached:
                 raise

@@ -108,4 +108,4 @@ async def read_result(context: Context, view: TaskView) -> Any:
         (answer,) = await tasks.read_data(context.store, view.task_id, "result")
         if answer is not None:
             return json.loads(answer)
-    return (await read_rest(context, view.task_id)).text if view.size else ""
+    return clean(view.tail) if len(view.tail) == view.size else (await read_rest(context, view.task_id)).text

@@ -41,7 +41,7 @@ def optional(read: Callable[[Any], T]) -> Callable[[Any], T | None]:
 def seconds(value: object) -> float:
     found = math.nan
     if isinstance(value, int | float) and not isinstance(value, bool):
-        found = float(min(value, math.inf))
+        found = float(max(min(value, _LONGEST), -1))
     elif isinstance(value, str):
         written = value.replace(" ", "").lower()
         if re.fullmatch(_NUMBER, written):

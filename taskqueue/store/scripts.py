@@ -34,7 +34,13 @@ def _expand(name: str, seen: set[str]) -> str:
     if name in seen:
         return ""
     seen.add(name)
-    return re.sub(r"(?m)^--include (\w+)$", lambda match: _expand(f"lib/{match[1]}", seen), _source(name))
+
+    def include(match: re.Match[str]) -> str:
+        # An indented include belongs to its block. Lua makes a script's functions anew on every call,
+        # so this is how a common path avoids paying for those that only a rare one needs.
+        return _expand(f"lib/{match[2]}", set(seen) if match[1] else seen)
+
+    return re.sub(r"(?m)^( *)--include (\w+)$", include, _source(name))
 
 
 @functools.cache

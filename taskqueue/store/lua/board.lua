@@ -1,7 +1,7 @@
 -- {tasks per shelf, views}: the unfinished tasks of a session or of the fleet, or A.ids and their unfinished
 -- descendants. Running tasks come first, oldest first, so a child is never listed without its parent.
 --include views
-upkeep()
+keep_up()
 local function index(shelf) return NS .. 'index:' .. shelf .. (A.session and ':' .. A.session or '') end
 
 local views, seen = {}, {}

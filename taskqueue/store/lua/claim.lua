@@ -1,6 +1,8 @@
 -- Starts an attempt. Of all the tickets for a task, one gets it; a replay of that claim gets it again.
 -- A worker that is not in the fleet hands the ticket back.
---include transitions
+--include tickets
+--include monitor
+--include output
 local task = load_task(A.id)
 if not task then return nil end
 if not holds(task, A.token) then
@@ -22,4 +24,5 @@ if not holds(task, A.token) then
   save(task)
   announce_start(task)
 end
-return {cjson.encode(task), call('GET', NS .. 'spec:' .. task.id), call('LLEN', NS .. 'steering:' .. task.id)}
+return {encoded[task], call('GET', NS .. 'spec:' .. task.id), call('LLEN', NS .. 'steering:' .. task.id),
+  task.attempt > 1 and call('EXISTS', NS .. 'live:t:' .. task.id) or 0}

@@ -1,6 +1,6 @@
 -- Ends an attempt, if its token still holds. ARGV[2] is the answer of a subagent.
 -- Gives nil, or the stored size if that falls short of A.size, as after a crash that lost writes.
---include follow_ups
+--include transitions
 local task = load_task(A.id)
 if not holds(task, A.token) then return nil end
 local _, _, size = extent(run_key(task.id, task.attempt))
@@ -9,5 +9,8 @@ if ARGV[2] then call('HSET', NS .. 'data:' .. task.id, 'result', ARGV[2]) end
 if A.live then call('HSET', run_key(task.id, task.attempt), 'live', A.live) end
 if A.env_removed then task.env_file = nil end
 end_attempt(task, A.outcome)
-follow_up()
+if follow_ups_waiting then
+  --include follow_ups
+  run_due_jobs()
+end
 return nil

@@ -2,7 +2,7 @@
 -- Gives {now, outstanding, unread, time of the newest, {{notice, time, view}, ...}}.
 --include views
 --include sessions
-upkeep()
+keep_up()
 if A.session and stored_format then visit_session(A.session, A.joined) end
 local inbox = NS .. 'inbox:' .. A.launcher
 local flat = A.limit > 0 and call('ZRANGE', inbox, A.skip, A.skip + A.limit - 1, 'WITHSCORES') or {}

@@ -1,8 +1,9 @@
 -- Stores a task and queues it. A replay, or a second launch with the same key, gives the first task.
 --refused when memory is full
---include views
+--include limits
+--include monitor
 --include sessions
---include content
+--include views
 local task = A.task
 
 local same = task.key and call('HGET', NS .. 'keys:' .. task.launcher, task.key) or task.id
@@ -85,7 +86,10 @@ if inputs and call('EXISTS', NS .. 'content:' .. inputs) == 0 then
   return refuse('INVALID', 'The inputs were removed from storage before the launch arrived. Launch again.')
 end
 
-if inputs then hold_content(task.id, inputs) end
+if inputs then
+  --include content
+  hold_content(task.id, inputs)
+end
 if not stored_format then call('SET', NS .. 'format', FORMAT) end
 task.format, task.state, task.attempt, task.created = FORMAT, 'PENDING', 0, NOW
 task.seq = call('INCR', NS .. 'seq')
@@ -112,10 +116,10 @@ else
 end
 
 announce_launch(task)
-if policy == 'cancel' then
-  request_stop(task, SESSION_ENDED)
-elseif failed then
-  conclude(task, dependency_failed(failed))
+if policy == 'cancel' or failed then
+  --include follow_ups
+  if policy == 'cancel' then request_stop(task, SESSION_ENDED) else conclude(task, dependency_failed(failed)) end
+  follow_up()
 else
   if task.queue_timeout then schedule('overdue ' .. task.id, NOW + task.queue_timeout) end
   if #unfinished > 0 then
@@ -126,5 +130,4 @@ else
   end
   save(task)
 end
-follow_up()
 return view(task, 1)

@@ -1,6 +1,6 @@
 -- The newest tasks on the given shelves, or a parent's children, from before a sequence number.
 --include views
-upkeep()
+keep_up()
 local keys = {}
 for i, shelf in ipairs(A.shelves) do keys[i] = NS .. 'index:' .. shelf .. (A.session and ':' .. A.session or '') end
 if A.parent then keys = {NS .. 'children:' .. A.parent} end

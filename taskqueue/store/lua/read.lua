@@ -1,6 +1,7 @@
 -- The views of some tasks. With A.settle, a final task's notice leaves that launcher's inbox.
 --include views
-upkeep()
+--include notices
+keep_up()
 local tasks = {}
 for _, id in ipairs(A.ids) do
   local task, newer_format = load_current(id)

@@ -1,7 +1,7 @@
 -- Kept bytes from A.offset (from the end if negative), up to A.limit and never across a gap.
 -- Gives {data, its offset, size, attempt, latest attempt, whether the attempt is over, whether the task is}.
 --include views
-upkeep()
+keep_up()
 local task, newer_format = load_current(A.id)
 if not task then return missing(A.id, newer_format) end
 local attempt = A.attempt or math.max(task.attempt, 1)

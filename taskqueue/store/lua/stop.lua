@@ -1,4 +1,5 @@
 -- Asks a task to stop. 1 if it had not ended, else 0. With A.token, only that attempt is meant.
+--include follow_ups
 --include views
 local task, newer_format = load_current(A.id)
 if not task then return missing(A.id, newer_format) end

@@ -1,8 +1,6 @@
 -- A lease counts only the time in which its worker could have been heard.
 --include records
 
-local LEASES = NS .. 'leases'
-
 local function server_info(section)
   local text = redis.pcall('INFO', section)
   return function(name)

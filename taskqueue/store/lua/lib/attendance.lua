@@ -1,5 +1,6 @@
 -- Jobs that end a session whose only client has gone. Part of follow_ups, which declares `jobs`.
 --include sessions
+--include transitions
 
 -- The client stopped renewing. The grace starts only now: had Redis been away, it has time to report back.
 function jobs.absent(name)

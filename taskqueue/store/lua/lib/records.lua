@@ -1,7 +1,10 @@
 -- A task's record, the indexes over it, and the queue of follow-up work.
 local FINAL = {SUCCESS = true, FAILURE = true, REVOKED = true}
 local DUE = NS .. 'due'
+local LEASES = NS .. 'leases'
 local follow_ups_waiting = false
+-- The stored text of each loaded task, so that a reply need not encode it again.
+local encoded = {}
 
 -- Gives nil for an unknown id, and nil plus the format for a record that a later release wrote.
 local function load_task(id)
@@ -9,6 +12,7 @@ local function load_task(id)
   if not raw then return nil end
   local task = cjson.decode(raw)
   if task.format > FORMAT then return nil, task.format end
+  encoded[task] = raw
   return task
 end
 
@@ -42,7 +46,8 @@ local function save(task)
     -- pcall: an ACL without channels must not abort a transition halfway.
     redis.pcall('PUBLISH', NS .. 'events', '')
   end
-  call('SET', NS .. 'task:' .. task.id, cjson.encode(task))
+  encoded[task] = cjson.encode(task)
+  call('SET', NS .. 'task:' .. task.id, encoded[task])
 end
 
 local function schedule(job, at)
@@ -68,4 +73,9 @@ end
 -- Whether this token may still act for the task.
 local function holds(task, token)
   return task and task.state == 'STARTED' and task.token == token and not task.ending
+end
+
+-- Whether the round of upkeep that stored this clock is recent enough to do without another.
+local function is_recent(clock)
+  return clock and NOW - clock.at < 400 and NOW >= clock.at
 end

@@ -1,5 +1,5 @@
 -- Sessions: their turn, their end, and the facts that their activity is derived from.
---include transitions
+--include notices
 
 local SESSION_ENDED = {reason = 'cancelled', by = 'session_end', message = 'Its session ended.', silent = true}
 

@@ -1,25 +1,12 @@
 -- Every way in which a task stops, ends, is retried or is deleted.
 --include limits
 --include monitor
+--include notices
 --include output
 
 local RETRIED = {exit = true, signal = true, spawn_failed = true, exception = true,
   worker_lost = true, worker_shutdown = true}
 local SIGNALLED = {cancelled = true, timeout = true, worker_shutdown = true}
-
-local function outstanding(launcher)
-  return call('ZCARD', NS .. 'live:' .. launcher) - call('SCARD', NS .. 'services:' .. launcher)
-end
-
-local function notify(task, notice)
-  call('ZADD', NS .. 'inbox:' .. task.launcher, 'NX', NOW, notice)
-  wake('inbox:' .. task.launcher)
-end
-
-local function withdraw_nudge(task)
-  if task.nudge then call('ZREM', NS .. 'inbox:' .. task.launcher, task.nudge) end
-  task.nudge = nil
-end
 
 -- Asks a worker that shares the task's disk to delete files there.
 local function discard_files(site, entry)
@@ -161,14 +148,4 @@ local function delete(task)
   if task.files then schedule('release ' .. id, NOW) end
   if task.key then call('HDEL', NS .. 'keys:' .. task.launcher, task.key) end
   if task.parent then call('ZREM', NS .. 'children:' .. task.parent, id) end
-end
-
--- Takes a notice out of its inbox, and ends the longer retention that it gave its task.
-local function settle_notice(launcher, notice)
-  if call('ZREM', NS .. 'inbox:' .. launcher, notice) == 0 then return end
-  local task = load_task(notice)
-  if task and task.keep and task.ended + task.keep <= NOW then
-    -- Not at once: the reader is about to fetch the result that the notice points to.
-    schedule('expire ' .. task.id, NOW + math.min(task.keep, 600000))
-  end
 end

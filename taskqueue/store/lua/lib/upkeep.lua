@@ -50,7 +50,7 @@ end
 local function upkeep(by_worker)
   if not stored_format then return false end
   local before = load_json('clock')
-  if before and NOW - before.at < 400 and NOW >= before.at then return false end
+  if is_recent(before) then return false end
   local now = read_clock()
   if before then forgive_absence(before, now, by_worker) end
   call('SET', NS .. 'clock', cjson.encode(now))

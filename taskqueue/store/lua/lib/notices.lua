@@ -1,0 +1,26 @@
+-- A launcher's inbox.
+--include records
+
+local function outstanding(launcher)
+  return call('ZCARD', NS .. 'live:' .. launcher) - call('SCARD', NS .. 'services:' .. launcher)
+end
+
+local function notify(task, notice)
+  call('ZADD', NS .. 'inbox:' .. task.launcher, 'NX', NOW, notice)
+  wake('inbox:' .. task.launcher)
+end
+
+local function withdraw_nudge(task)
+  if task.nudge then call('ZREM', NS .. 'inbox:' .. task.launcher, task.nudge) end
+  task.nudge = nil
+end
+
+-- Takes a notice out of its inbox, and ends the longer retention that it gave its task.
+local function settle_notice(launcher, notice)
+  if call('ZREM', NS .. 'inbox:' .. launcher, notice) == 0 then return end
+  local task = load_task(notice)
+  if task and task.keep and task.ended + task.keep <= NOW then
+    -- Not at once: the reader is about to fetch the result that the notice points to.
+    schedule('expire ' .. task.id, NOW + math.min(task.keep, 600000))
+  end
+end
