@@ -20,6 +20,8 @@ class Claim(NamedTuple):
     spec: dict[str, Any]
     steered: bool
     """Whether messages were sent before the start."""
+    has_children: bool
+    """Whether an earlier attempt left unfinished ones."""
 
 
 class Heartbeat(NamedTuple):
@@ -85,7 +87,8 @@ async def claim(store: Store, task_id: str, owner: str, token: str, replicas: in
     reply = await store.run("claim", {"id": task_id, "owner": owner, "token": token}, replicas=replicas)
     if reply is None:
         return None
-    return Claim(task_id, token, json.loads(reply[0].decode()), json.loads(reply[1].decode()), bool(reply[2]))
+    record, spec, steered, children = reply
+    return Claim(task_id, token, json.loads(record.decode()), json.loads(spec.decode()), bool(steered), bool(children))
 
 
 def _attempt(claim: Claim) -> dict[str, Any]:

@@ -82,6 +82,8 @@ async def _supervise(attempt: Attempt, tree: Tree) -> Outcome:
     spec = attempt.spec
     attempt.on_stop = tree.changed.set
     attempt.on_children = lambda some: _lend_slot(attempt, some)
+    if attempt.claim.has_children:
+        attempt.on_children(True)
     while not tree.root_exited and not attempt.stop_reason:
         await tree.changed.wait()
 
