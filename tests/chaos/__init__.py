@@ -1,0 +1,1 @@
+"""A seeded run of mixed tasks under faults, judged by what the tasks themselves did."""

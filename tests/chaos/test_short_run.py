@@ -1,0 +1,34 @@
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.chaos.faults import FAULTS
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The chaos run reads /proc.")
+
+
+def chaos(*options):
+    """The exit code, what was printed, and each check's count."""
+    command = [sys.executable, "-m", "tests.chaos", *options]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
+    counts = {title: int(count) for count, title in re.findall(r"(?m)^ {0,4}(\d+) (.+)$", done.stdout)}
+    return done.returncode, done.stdout + done.stderr, counts
+
+
+@pytest.mark.timeout(300)
+def test_the_promises_hold_through_every_kind_of_fault(no_leaks):
+    code, printed, counts = chaos("--tasks=150")
+    assert (code, set(counts.values())) == (0, {0}), printed
+    assert "150 tasks launched" in printed
+    assert all(f"1 {fault}" in printed for fault in FAULTS)
+
+
+def test_the_checks_fail_when_a_second_ticket_can_start_a_task(no_leaks):
+    code, printed, counts = chaos("--tasks=40", "--workers=1", "--fault=double_tickets", "--break=claim")
+    shutil.rmtree(re.search(r"The ledger and the logs are in (.+)", printed)[1])
+    assert code == 1
+    assert counts["run twice without retries"], printed

@@ -1,0 +1,1 @@
+"""The promises under faults: outages, lost workers, partitions and pressure."""

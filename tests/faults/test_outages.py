@@ -1,0 +1,152 @@
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from taskqueue.errors import Unavailable
+from taskqueue.store import scripts
+from tests.faults.machine import LEASE, ending, held_until, lines_in, outlast
+from tests.harness.waiting import alive, pid_in, until, until_status
+
+
+def numbers(first, last):
+    return "".join(f"{number}\n" for number in range(first, last + 1))
+
+
+def test_output_results_waits_and_follows_outlast_an_outage_longer_than_the_lease(durable_fleet, tmp_path):
+    fleet = durable_fleet
+    fleet.worker(lease_seconds=LEASE, concurrency=2)
+    tq = fleet.client()
+    ends_meanwhile = tq.shell(f"seq 1 10; {held_until('away')}; seq 11 50000; echo $$ > pid")
+    ends_later = tq.shell(f"seq 1 10; {held_until('away')}; seq 11 20; {held_until('back')}; seq 21 30")
+    queued = tq.shell("echo ran | tee -a runs")
+    log = Path(until_status(ends_meanwhile, last_line="10")["log_path"])
+    until_status(ends_later, last_line="10")
+    follower = ends_later.follow()
+    followed = next(follower)
+
+    with ThreadPoolExecutor() as pool:
+        waited = pool.submit(tq.wait, [ends_meanwhile, ends_later, queued], timeout=60)
+        rest = pool.submit("".join, follower)
+        fleet.server.stop(signal.SIGKILL)
+        try:
+            (tmp_path / "away").touch()
+            refused = pool.submit(tq.shell, "touch refused")
+            until(lambda: not alive(pid_in(tmp_path / "pid")) and log.read_text() == numbers(1, 50000))
+            outlast()
+            with pytest.raises(Unavailable, match="Cannot reach Redis"):
+                refused.result()
+        finally:
+            fleet.server.start()
+            (tmp_path / "back").touch()
+
+    assert [status["status"] for status in waited.result().done] == ["completed"] * 3
+    assert followed + rest.result() == numbers(1, 30)
+    assert ends_meanwhile.result() == numbers(1, 50000)
+    assert lines_in(tmp_path / "runs") == ["ran"]
+    assert tq.shell("echo again").result(30) == "again\n"
+    assert not (tmp_path / "refused").exists()
+
+
+def test_a_call_whose_reply_is_lost_takes_effect_once(proxied_fleet, proxy, tmp_path):
+    fleet = proxied_fleet
+    fleet.worker()
+    tq = fleet.client()
+
+    def lose_reply_to(script):
+        text, digest = scripts.build(script, fleet.namespace, 0)
+        fleet.server.redis.script_load(text)
+        proxy.lose_reply_to(digest.encode())
+
+    for count, script in enumerate(["launch", "claim", "append", "steer", "steering", "finish"], 1):
+        lose_reply_to(script)
+        task = tq.shell(f"echo {script} >> runs; echo one; cat", interactive=True)
+        assert task.steer("two", wait=30).state == "delivered"
+        task.close_input()
+        assert task.result(30) == "one\ntwo\n"
+        until(lambda: proxy.replies_lost == count, f"the reply to {script} to be lost")  # noqa: B023
+        assert lines_in(tmp_path / "runs").count(script) == 1
+    assert len(tq.list()) == 6
+
+    queued = tq.shell("true", queue="unserved")
+    lose_reply_to("stop")
+    assert queued.cancel() is True
+    assert proxy.replies_lost == 7
+
+
+def test_connections_that_fall_silent_are_replaced(proxied_fleet, proxy):
+    proxied_fleet.worker(lease_seconds=60)
+    tq = proxied_fleet.client(url=proxied_fleet.server.url)
+    running = tq.shell("sleep 300")
+    until_status(running, status="running")
+    proxy.silence()
+    later = tq.shell("echo taken")
+    running.cancel()
+    assert later.result(60) == "taken\n"
+    assert running.wait(60)["status"] == "cancelled"
+
+
+def test_workers_outlast_a_redis_that_refuses_writes_for_longer_than_the_lease(new_fleet, tmp_path):
+    fleet = new_fleet()
+    tq = fleet.client()
+    workers = [fleet.worker(lease_seconds=LEASE) for _ in range(2)]
+    tasks = [tq.shell(held_until("go"), worker=worker.name) for worker in workers]
+    for task in tasks:
+        until_status(task, status="running")
+    clock = fleet.key("clock")
+    fleet.server.redis.config_set("min-replicas-to-write", 1)
+    before = fleet.server.redis.get(clock)
+    outlast()
+    fleet.server.redis.config_set("min-replicas-to-write", 0)
+    until(lambda: fleet.server.redis.get(clock) != before, "a worker to get through")
+    (tmp_path / "go").touch()
+    assert [task.wait(30)["status"] for task in tasks] == ["completed"] * 2
+
+
+def test_a_truncated_append_only_file_loses_only_the_writes_that_were_cut(durable_fleet, tmp_path):
+    fleet = durable_fleet
+    fleet.worker()
+    tq = fleet.client()
+    (journal,) = fleet.server.folder.glob("appendonlydir/*.incr.aof")
+    earlier = tq.shell("echo earlier")
+    until_status(earlier, status="completed")
+    silent_after = tq.shell(f"seq 1 10; {held_until('more')}; seq 11 20; {held_until('back')}")
+    writes_after = tq.shell(f"seq 1 10; {held_until('more')}; seq 11 20; {held_until('back')}; seq 21 30")
+    ending_is_cut = tq.shell(f"echo ran | tee -a runs; {held_until('more')}")
+    for task, line in [(silent_after, "10"), (writes_after, "10"), (ending_is_cut, "ran")]:
+        until_status(task, last_line=line)
+
+    kept = journal.stat().st_size
+    (tmp_path / "more").touch()
+    launch_is_cut = tq.shell("echo $$ > pid; exec sleep 300")
+    pid = pid_in(tmp_path / "pid")
+    until_status(silent_after, last_line="20")
+    until_status(writes_after, last_line="20")
+    until_status(ending_is_cut, status="completed")
+    fleet.server.stop(signal.SIGKILL)
+    with journal.open("r+b") as file:
+        file.truncate(kept + 7)
+    fleet.server.start()
+
+    assert ending(ending_is_cut.wait(30)) == ("error", "worker_lost")
+    assert lines_in(tmp_path / "runs") == ["ran"]
+    until(lambda: not alive(pid), "the task with no record to be killed")
+    assert launch_is_cut.task_id not in [status["task_id"] for status in tq.list()]
+    assert earlier.task_id in [notice["task_id"] for notice in tq.notifications().notices]
+    assert earlier.result() == "earlier\n"
+    (tmp_path / "back").touch()
+    assert silent_after.result(30) == numbers(1, 20)
+    assert writes_after.result(30) == numbers(1, 30)
+
+
+def test_a_worker_joins_a_redis_that_came_back_empty(new_fleet, tmp_path):
+    fleet = new_fleet()
+    fleet.worker()
+    tq = fleet.client()
+    tq.shell("echo $$ > pid; exec sleep 300")
+    pid = pid_in(tmp_path / "pid")
+    fleet.server.stop(signal.SIGKILL)
+    fleet.server.start()
+    assert tq.shell("echo fresh").result(30) == "fresh\n"
+    until(lambda: not alive(pid), "the task with no record to be killed")
