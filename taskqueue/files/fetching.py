@@ -14,7 +14,10 @@ from taskqueue.store.link import run_blocking
 from taskqueue.store.store import Store
 
 _AHEAD = 16
-_GONE = "Some of the task's files are no longer in storage. The task was removed, or the storage was emptied."
+_GONE = (
+    "Some of the task's files are no longer in storage: it was removed, or they were deleted by hand. "
+    "In the latter case, remove the tasks that use them and launch again."
+)
 
 
 class Fetcher:

@@ -52,6 +52,8 @@ class SharedFolder(Storage):
         draft = self._folder / f"{name}.{os.urandom(4).hex()}"
         with self._explaining("write to"):
             self._folder.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(OSError):  # Whoever may write to the shared folder may write here.
+                self._folder.chmod(self.top.stat().st_mode & 0o2777)
             try:
                 draft.write_bytes(data)
                 os.link(draft, self._folder / name)

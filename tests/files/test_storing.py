@@ -160,10 +160,13 @@ def test_a_worker_waits_out_an_outage_to_store_artifacts(new_fleet, tmp_path):
 
 def test_a_worker_with_other_storage_says_so(fleet, tmp_path):
     fleet.worker(files_url=tmp_path / "theirs")
+    (tmp_path / "ours").mkdir()
+    (tmp_path / "ours").chmod(0o770)
     tree = make(tmp_path / "tree", {"f": "f"})
     status = fleet.client(files_url=str(tmp_path / "ours")).shell("true", inputs=tree).wait(30)
     assert status["reason"] == "spawn_failed"
     assert "the same storage as files_url" in status["error"]
+    assert (tmp_path / "ours" / fleet.namespace).stat().st_mode & 0o777 == 0o770
     assert fleet.client().shell("cat f", inputs=tree).result(30) == "f"
 
 
