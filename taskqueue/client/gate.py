@@ -49,7 +49,7 @@ async def bind_plan_item(context: Context, item: str) -> Binding:
 
 async def verify_item(context: Context, item: object, evidence: str) -> None:
     evidence = valid_text(values.checked("The evidence", values.text, evidence))[:4000]
-    if not isinstance(item, str) or re.fullmatch(r"bg_[0-9a-f]{20}", item):
+    if not isinstance(item, str) or item.startswith("bg_"):
         task_id = values.checked("The item", task_id_of, item)
         bindings = [(await context.view(task_id)).record.get("plan")]
         if not bindings[0]:

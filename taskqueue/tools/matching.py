@@ -1,6 +1,7 @@
 """Waiting for a pattern in the output of several tasks."""
 
 import contextlib
+from functools import partial
 
 from taskqueue.client import following
 from taskqueue.client.context import Context
@@ -49,7 +50,8 @@ async def _first_to_match(
                 cleaner, earlier = Cleaner(), ""
             earlier += cleaner.feed(chunk.data)
             text = earlier + cleaner.pending
-            if chunk.data and await context.store.link.offload(lambda: compiled.search(text)):  # noqa: B023
+            match = await context.store.link.offload(partial(compiled.search, text)) if chunk.data else None
+            if match:
                 return [task_id]
             if len(earlier) > _WINDOW:
                 earlier = earlier[earlier.find("\n", -_WINDOW) + 1 :]

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from taskqueue import AsyncClient, InvalidInput
+from taskqueue import AsyncClient, InvalidInput, TaskNotFound
 from taskqueue.tools import AsyncTools, Tools
 from tests.harness.waiting import until_status
 
@@ -91,6 +91,8 @@ def test_a_launch_for_an_item_that_is_not_there_is_refused(fleet, plan):
     for item in ("todo:0", "todo:3"):
         with pytest.raises(InvalidInput, match="has 2 top-level checkboxes"):
             client.shell("true", plan_item=item)
+    with pytest.raises(TaskNotFound):
+        client.verify("bg_mistyped")
     plan.unlink()
     with pytest.raises(InvalidInput, match=r"PLAN\.md is not a file"):
         client.shell("true", plan_item="todo:1")
