@@ -116,9 +116,9 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
             super()._subscribe()
 
     def _q_for_pri(self, queue: str, pri: int) -> str:
-        # Replies to remote control go to lists that Celery names without regard to the namespace.
+        # Celery names its lists for remote control and events without regard to the namespace.
         name: str = super()._q_for_pri(queue, pri)
-        return self.reply_prefix + name if queue.endswith(".pidbox") else name
+        return self.reply_prefix + name if queue.endswith(".pidbox") or queue.startswith("celeryev.") else name
 
     def _queue_bind(self, exchange: str, routing_key: str, pattern: str, queue: str) -> None:
         # Broadcasts use pub/sub and need no stored binding, which a full Redis would refuse.
@@ -148,6 +148,10 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
                 except TaskQueueError as error:  # Such as a certificate that is being renewed. Celery tries again.
                     raise redis.ConnectionError(str(error)) from None
                 opened.settimeout(REPLY_SECONDS)
+                if address.tls:
+                    # TLS 1.3 sends session tickets late, and redis-py's pool takes them for a stray reply.
+                    opened.sendall(b"*1\r\n$4\r\nPING\r\n")
+                    opened.recv(4096)
                 return opened
 
             def _host_error(self) -> str:
