@@ -203,7 +203,7 @@ def test_a_subagent_is_listed_launched_steered_and_read_in_pages(fleet):
         arguments = {"agent_mode": "reviewer", "prompt": "Review", "expected_output": "Some numbers"}
         task_id = json.loads(tools.call("run_background_task", arguments))["task_id"]
         gate.until_reached()
-        assert json.loads(tools.call("steer_task", {"task_id": task_id, "message": "Count"}))["state"] == "queued"
+        assert '"state": "queued"' in tools.call("steer_task", {"task_id": task_id, "message": "Count"})
         gate.open()
         news = tq.notifications(PATIENCE)
     assert "Some numbers" in json.dumps(model.requests[0].body)
