@@ -35,10 +35,10 @@ def context_of(output, event):
     return output["hookSpecificOutput"]["additionalContext"]
 
 
-def start_waker(fleet, **env):
+def start_waker(fleet, fields=None, **env):
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     process = subprocess.Popen([TASKQUEUE, "hook", "wake"], env=os.environ | fleet.environment() | env, **pipes)
-    process.stdin.write(hook_input("Stop"))
+    process.stdin.write(hook_input("Stop", **fields or {}))
     process.stdin.close()
     return process
 
@@ -56,6 +56,13 @@ def ended(tq, command, **options):
     """A finished task whose notice is unread."""
     task = tq.shell(command, **options)
     until(lambda: task.status()["completed_at"])
+    return task
+
+
+def cancelled_by_another(fleet, task=None):
+    """Gives the session a notice without a worker."""
+    task = task or fleet.client(session=SESSION).shell("true")
+    fleet.client(session="someone else").get(task).cancel()
     return task
 
 
@@ -85,14 +92,13 @@ def test_a_turn_hears_of_each_ending_once_and_cannot_stop_with_one_unread(fleet,
     assert claude.activity() == "done"
 
 
-def test_questions_interruptions_and_api_errors_show_in_the_activity(fleet):
+def test_questions_and_api_errors_show_in_the_activity(fleet):
     tq = fleet.client(session=SESSION)
     for event, fields, activity in [
         ("Stop", {"last_assistant_message": "**Shall I push it?**\n"}, "waiting_for_user"),
         ("PreToolUse", {"tool_name": "AskUserQuestion"}, "waiting_for_user"),
         ("Notification", {"notification_type": "permission_prompt"}, "waiting_for_user"),
         ("Notification", {"notification_type": "auth_success"}, "working"),
-        ("Notification", {"notification_type": "idle_prompt"}, "done"),
         ("StopFailure", {"error": "rate_limit"}, "done"),
     ]:
         tq.start_turn()
@@ -100,13 +106,14 @@ def test_questions_interruptions_and_api_errors_show_in_the_activity(fleet):
         assert tq.activity() == activity, fields
 
 
-def test_a_ninth_block_which_claude_code_would_ignore_leaves_the_notice_unread(fleet, claude):
+def test_a_ninth_block_which_claude_code_would_ignore_leaves_the_notice_unread(fleet):
     for number in range(8):
-        ended(claude, "true")
+        cancelled_by_another(fleet)
         assert fire(fleet, "Stop", stop_hook_active=number > 0)["decision"] == "block"
-    ninth = ended(claude, "true")
+    ninth = cancelled_by_another(fleet)
     assert fire(fleet, "Stop", stop_hook_active=True) is None
-    code, text = ending_of(start_waker(fleet))
+    # While Claude Code follows an MCP task the waker holds back, but it still delivers what is left unread.
+    code, text = ending_of(start_waker(fleet, {"background_tasks": [{"id": "k2", "type": "MCP task"}]}))
     assert code == 2
     assert ninth.task_id in text
 
@@ -132,10 +139,32 @@ def test_the_newest_waker_wakes_an_idle_agent_and_the_older_one_leaves(fleet, cl
     assert (status.unread, status.turn_open) == (0, True)
 
 
+def test_a_waker_outlasts_a_restart_of_redis_but_not_a_long_outage(new_fleet):
+    fleet = new_fleet(appendonly="yes")
+    claude = fleet.client(session=SESSION)
+    first, _ = claude.shell("true"), claude.shell("true")
+    waker = start_waker(fleet)
+    until_listening(fleet)
+    fleet.server.stop()
+    fleet.server.start()
+    cancelled_by_another(fleet, first)
+    assert ending_of(waker)[0] == 2
+
+    claude.end_turn()
+    waker = start_waker(fleet, TASKQUEUE_SESSION_GRACE_SECONDS="0")
+    until_listening(fleet)
+    fleet.server.stop()
+    code, complaint = ending_of(waker)
+    fleet.server.start()
+    assert code == 0
+    assert "Redis" in complaint
+
+
 @pytest.mark.parametrize("how", ["killed", "cleared"])
-def test_a_waker_whose_agent_has_gone_takes_no_notice(fleet, claude, how):
-    task = claude.shell(WAIT_FOR_GO)
-    with subprocess.Popen(["sleep", "600"]) as program:
+def test_a_waker_whose_agent_has_gone_takes_no_notice(fleet, how):
+    claude = fleet.client(session=SESSION)
+    task = claude.shell("true")
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as program:
         waker = start_waker(fleet, CLAUDE_PID=str(program.pid))
         until_listening(fleet)
         if how == "killed":
@@ -143,10 +172,8 @@ def test_a_waker_whose_agent_has_gone_takes_no_notice(fleet, claude, how):
             program.wait()
         else:
             fire(fleet, "SessionEnd", env={"TASKQUEUE_SESSION_END_POLICY": "notify"}, reason="clear")
-        (fleet.folder / "go").touch()
+        cancelled_by_another(fleet, task)
         assert ending_of(waker) == (0, "")
-        program.kill()
-    until_status(task, status="completed")
     assert claude.session_status().unread == 1
 
 
@@ -164,7 +191,8 @@ def test_tasks_are_listed_after_compaction_and_the_end_policy_is_applied(fleet, 
     assert "while-away" in context_of(fire(fleet, "SessionStart", source="resume"), "SessionStart")
     assert claude.session_status().ended is None
 
-    fire(fleet, "SessionEnd", env={"TASKQUEUE_SESSION": SESSION, "TASKQUEUE_PARENT_ID": running.task_id})
+    for variable in ("TASKQUEUE_PARENT_ID", "TASKQUEUE_TASK_ID"):
+        fire(fleet, "SessionEnd", env={"TASKQUEUE_SESSION": SESSION, variable: running.task_id})
     assert running.status()["status"] == "running", "Claude Code that runs as a task ended its launcher's session"
     fire(fleet, "SessionEnd", reason="other")
     until_status(running, status="cancelled", cancelled_by="session_end")

@@ -29,14 +29,16 @@ def stdio_server():
 
 
 @pytest.mark.parametrize("ending", [None, signal.SIGTERM, signal.SIGKILL], ids=["closed", "terminated", "killed"])
-def test_a_fresh_session_ends_after_its_stdio_server_has_gone(fleet, tq, ending):
-    killed = ending == signal.SIGKILL
+def test_a_fresh_session_ends_after_its_stdio_server_has_gone(fleet, ending):
+    tq, killed = fleet.client(), ending == signal.SIGKILL
+    if killed:
+        fleet.worker()
     settings = {"session_grace_seconds": 1, "lease_seconds": 1} if killed else {"lease_seconds": 600}
 
     async def scenario():
         async with over_stdio(fleet, **settings) as client:
             task = tq.get(await launch(client, "sleep 600"))
-            assert until_status(task, status="running")["session_id"].startswith("mcp-")
+            assert until_status(task, status="running" if killed else "pending")["session_id"].startswith("mcp-")
             if killed:
                 first = until(lambda: due(fleet, "absent", task))
                 until(lambda: (due(fleet, "absent", task) or 0) > first, "the lease to be renewed")
@@ -50,7 +52,7 @@ def test_a_fresh_session_ends_after_its_stdio_server_has_gone(fleet, tq, ending)
     began = time.time()
     task = asyncio.run(scenario())
     if not killed:
-        assert task.status()["status"] == "running"
+        assert task.status()["status"] == "pending"
         assert began + 60 <= due(fleet, "abandoned", task) / 1000 <= time.time() + 60
         fleet.server.redis.zincrby(fleet.key("due"), -60_000, f"abandoned {task.status()['session_id']}")
     until_status(task, **ENDED)
@@ -82,7 +84,9 @@ def test_a_client_gets_the_whole_grace_to_report_back_after_a_long_outage(fleet)
     assert task.status()["status"] == "pending"
 
 
-def test_over_http_each_kind_of_session_ends_when_it_should(fleet, tq):
+def test_over_http_each_kind_of_session_ends_when_it_should(fleet):
+    tq = fleet.client()
+
     async def scenario(url):
         async with over_http(url, "named") as client:
             named = tq.get(await launch(client, "sleep 600"))
@@ -94,15 +98,14 @@ def test_over_http_each_kind_of_session_ends_when_it_should(fleet, tq):
                 leaves = tq.get(await launch(leaving, "sleep 600"))
                 assert stays.task_id not in await call(leaving, "list_tasks")
             until_status(leaves, **ENDED)
-            for task in (named, shared, stays):
-                until_status(task, status="running")
+            assert [task.status()["status"] for task in (named, shared, stays)] == ["pending"] * 3
         return named, shared
 
     with http_server(fleet, session_grace_seconds=0) as url:
         named, shared = asyncio.run(scenario(url))
         until_status(tq.get(launch_and_vanish(url)), **ENDED)
     until_status(shared, **ENDED)
-    assert (named.status()["session_id"], named.status()["status"]) == ("named", "running")
+    assert (named.status()["session_id"], named.status()["status"]) == ("named", "pending")
 
 
 def launch_and_vanish(url):

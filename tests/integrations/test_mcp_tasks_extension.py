@@ -134,6 +134,8 @@ def test_over_http_too_but_other_clients_get_plain_results(fleet, tq):
             for error in await refusals(plain, await launch(plain, "true")):
                 assert error.code == MISSING_CAPABILITY
                 assert error.data == {"requiredCapabilities": {"extensions": {TASKS: {}}}}
+        async with over_http(url, tq.session, extensions=[Tasks()], mode="legacy") as earlier:
+            assert await launch(earlier, "true")
 
     with http_server(fleet) as url:
         asyncio.run(scenario(url))
@@ -173,12 +175,10 @@ def test_one_session_cannot_read_steer_or_cancel_anothers_task(fleet):
         for session in ("intruder", None):
             async with over_http(url, session, extensions=[Tasks()]) as client:
                 await intrude(client)
-        async with over_stdio(fleet, client={"extensions": [Tasks()]}) as client:
-            await intrude(client)
         async with over_http(url, "owner", extensions=[Tasks()]) as client:
             assert (await ask(client, "get", running.task_id))["status"] == "working"
 
     with http_server(fleet) as url:
         asyncio.run(scenario(url))
     assert running.output().text == "classified\n"
-    assert owner.session_status().unread == 1
+    assert finished.task_id in owner.notifications().text

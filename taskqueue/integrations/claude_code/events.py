@@ -1,7 +1,7 @@
 """What each of Claude Code's events does. Notices are acknowledged only once they have been written out."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
 from taskqueue.client.async_client import AsyncClient
@@ -12,8 +12,8 @@ Payload = Mapping[str, Any]
 # Claude Code's limits. It puts a longer text in a file, and ignores a further block with its reason.
 _LONGEST_CONTEXT = 10_000
 _MOST_BLOCKS = 8
-_ASKING_TOOLS = ("AskUserQuestion", "ExitPlanMode")
-_ASKING_NOTIFICATIONS = ("permission_prompt", "elicitation_dialog", "elicitation_url_dialog")
+ASKING_TOOLS = ("AskUserQuestion", "ExitPlanMode")
+ASKING_NOTIFICATIONS = ("permission_prompt", "elicitation_dialog", "elicitation_url_dialog")
 
 
 async def session_start(tq: AsyncClient, payload: Payload) -> None:
@@ -26,7 +26,7 @@ async def session_start(tq: AsyncClient, payload: Payload) -> None:
         _add_context("SessionStart", listing)
 
 
-def _carrying_on(event: str) -> Callable[[AsyncClient, Payload], Awaitable[None]]:
+def _carrying_on(event: str) -> Callable[[AsyncClient, Payload], Coroutine[Any, Any, None]]:
     async def carry_on(tq: AsyncClient, payload: Payload) -> None:
         # One of Claude Code's own subagents: what it is told never reaches the main conversation.
         if payload.get("agent_id"):
@@ -40,16 +40,13 @@ def _carrying_on(event: str) -> Callable[[AsyncClient, Payload], Awaitable[None]
 
 
 async def pre_tool_use(tq: AsyncClient, payload: Payload) -> None:
-    if payload.get("tool_name") in _ASKING_TOOLS:
+    if payload.get("tool_name") in ASKING_TOOLS:
         await set_turn(tq, "question")
 
 
 async def notification(tq: AsyncClient, payload: Payload) -> None:
-    kind = payload.get("notification_type")
-    if kind in _ASKING_NOTIFICATIONS:
+    if payload.get("notification_type") in ASKING_NOTIFICATIONS:
         await set_turn(tq, "question")
-    elif kind == "idle_prompt" and (await tq.session_status()).turn_open:
-        await set_turn(tq, "closed")  # A turn that the user interrupts has no Stop.
 
 
 async def stop(tq: AsyncClient, payload: Payload) -> None:
@@ -74,7 +71,7 @@ async def session_end(tq: AsyncClient, payload: Payload) -> None:
         await tq.end_session()
 
 
-HANDLERS: dict[str, Callable[[AsyncClient, Payload], Awaitable[None]]] = {
+HANDLERS: dict[str, Callable[[AsyncClient, Payload], Coroutine[Any, Any, None]]] = {
     "session-start": session_start,
     "user-prompt-submit": _carrying_on("UserPromptSubmit"),
     "pre-tool-use": pre_tool_use,

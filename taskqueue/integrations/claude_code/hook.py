@@ -37,6 +37,8 @@ def run(event: str, written: bytes, settings: Settings) -> int:
         settings = replace(settings, session=values.checked("The hook input's session_id", values.label, session))
         if event in ("session-start", "user-prompt-submit"):
             current_session.announce(settings.session_name)
+    elif "TASKQUEUE_TASK_ID" in os.environ and not settings.parent_id:
+        return 0  # Claude Code runs as a task and inherited the name: the notices and the end are its launcher's.
     if event == "session-start":
         remove_old_notes()
     if event == "session-end":
@@ -53,15 +55,14 @@ def run(event: str, written: bytes, settings: Settings) -> int:
                 run_blocking(tq.session_status())
             else:
                 run_blocking(HANDLERS[event](tq, payload))
+        silent.remove()
+        if event == "wake" and not settings.parent_id:
+            from taskqueue.integrations.claude_code.waking import wake
+
+            return run_blocking(wake(tq, payload))
     except Unavailable as error:
         _give_up(str(error))
-        return 0
-    silent.remove()
-    if event != "wake" or settings.parent_id:
-        return 0
-    from taskqueue.integrations.claude_code.waking import wake
-
-    return run_blocking(wake(tq, _DEADLINE_SECONDS if payload.get("hook_event_name") == "SessionStart" else 0))
+    return 0
 
 
 def _parse(written: bytes) -> Payload:

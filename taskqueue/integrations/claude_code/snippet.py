@@ -4,10 +4,11 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
+from taskqueue.integrations.claude_code.events import ASKING_NOTIFICATIONS, ASKING_TOOLS
+
 _HOOK_TIMEOUT = 10
 # Claude Code stops a background hook at its timeout, ten minutes unless told otherwise.
 _WAKE_TIMEOUT = 7 * 86400
-_ASKING = "permission_prompt|elicitation_dialog|elicitation_url_dialog"
 
 
 def settings_snippet(program: Sequence[str]) -> dict[str, Any]:
@@ -19,14 +20,12 @@ def settings_snippet(program: Sequence[str]) -> dict[str, Any]:
     wake = hook("wake") | {"asyncRewake": True, "timeout": _WAKE_TIMEOUT}
     return {
         "hooks": {
-            "SessionStart": [{"hooks": [hook("session-start"), wake]}],
+            # No `wake` here: `claude -p` runs it in the foreground, where it would hold up a resumed session.
+            "SessionStart": [{"hooks": [hook("session-start")]}],
             "UserPromptSubmit": [{"hooks": [hook("user-prompt-submit")]}],
-            "PreToolUse": [{"matcher": "AskUserQuestion|ExitPlanMode", "hooks": [hook("pre-tool-use")]}],
+            "PreToolUse": [{"matcher": "|".join(ASKING_TOOLS), "hooks": [hook("pre-tool-use")]}],
             "PostToolBatch": [{"hooks": [hook("post-tool-batch")]}],
-            "Notification": [
-                {"matcher": _ASKING, "hooks": [hook("notification")]},
-                {"matcher": "idle_prompt", "hooks": [hook("notification"), wake]},
-            ],
+            "Notification": [{"matcher": "|".join(ASKING_NOTIFICATIONS), "hooks": [hook("notification")]}],
             "Stop": [{"hooks": [hook("stop"), wake]}],
             "StopFailure": [{"hooks": [hook("stop-failure")]}],
             "SessionEnd": [{"hooks": [hook("session-end")]}],

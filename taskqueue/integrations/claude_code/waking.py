@@ -11,7 +11,7 @@ import psutil
 from taskqueue.client.async_client import AsyncClient
 from taskqueue.client.context import new_id
 from taskqueue.errors import Unavailable
-from taskqueue.integrations.claude_code.events import set_turn
+from taskqueue.integrations.claude_code.events import Payload, set_turn
 from taskqueue.integrations.claude_code.notes import Note
 from taskqueue.store import sessions
 
@@ -21,21 +21,18 @@ WAKE = 2
 _LOOK_AROUND_SECONDS = 2.0
 # The Stop hook runs beside this one. A turn that is still open after this long has gone on.
 _TURN_CLOSES_SECONDS = 5.0
+# Longer than the MCP server's slowest poll interval.
+_COURTESY_SECONDS = 3.0
 
 
-async def wake(tq: AsyncClient, head_start: float) -> int:
-    """Waits while tasks are outstanding, also through an outage of Redis. Gives the exit code.
-
-    `head_start` leaves the notices that are already there to a hook that runs beside this one.
-    """
-    store, wanted = tq._context.store, _claim(tq.session)
-    if head_start and (await tq.session_status()).unread:
-        await store.link.sleep(head_start)
-    idle_at = time.monotonic()
+async def wake(tq: AsyncClient, payload: Payload) -> int:
+    """Waits while tasks are outstanding, also through a short outage of Redis. Gives the exit code."""
+    store, wanted, courtesy = tq._context.store, _claim(tq.session), _courtesy(payload)
+    idle_at = heard_at = time.monotonic()
     with store.listening([sessions.inbox_channel(tq._context.launcher)]) as subscription:
         while wanted():
             try:
-                status = await tq.session_status()
+                status, heard_at = await tq.session_status(), time.monotonic()
                 if not (status.outstanding or status.unread):
                     break
                 if status.turn_open:
@@ -46,15 +43,19 @@ async def wake(tq: AsyncClient, head_start: float) -> int:
                     continue
                 if not status.unread:
                     await subscription.next(_LOOK_AROUND_SECONDS)
-                elif await _deliver(tq, wanted):
+                elif await _deliver(tq, wanted, courtesy):
                     return WAKE
             except Unavailable:
+                # `claude -p` waits for this hook, so it cannot wait for Redis for ever.
+                if time.monotonic() - heard_at > tq.settings.session_grace_seconds:
+                    raise
                 await store.link.sleep(_LOOK_AROUND_SECONDS)
             idle_at = time.monotonic()
     return 0
 
 
-async def _deliver(tq: AsyncClient, wanted: Callable[[], bool]) -> bool:
+async def _deliver(tq: AsyncClient, wanted: Callable[[], bool], courtesy: float) -> bool:
+    await tq._context.store.link.sleep(courtesy)
     batch = await tq.notifications(_LOOK_AROUND_SECONDS)
     if not batch or (await tq.session_status()).turn_open or not wanted():
         return False
@@ -64,6 +65,15 @@ async def _deliver(tq: AsyncClient, wanted: Callable[[], bool]) -> bool:
     with contextlib.suppress(Unavailable):  # The notices will repeat, which is no reason to stay silent now.
         await batch.ack()
     return True
+
+
+def _courtesy(payload: Payload) -> float:
+    """How long to leave a notice to Claude Code's own polling of MCP tasks, so that it wakes only once."""
+    background = payload.get("background_tasks")
+    follows_tasks = isinstance(background, list) and any(
+        isinstance(each, dict) and each.get("type") == "MCP task" for each in background
+    )
+    return _COURTESY_SECONDS if follows_tasks else 0
 
 
 def _claim(session: str) -> Callable[[], bool]:

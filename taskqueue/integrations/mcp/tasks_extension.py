@@ -102,7 +102,7 @@ def _task(context: Context, view: TaskView) -> dict[str, Any]:
         "lastUpdatedAt": timestamp(record.get("ended") or max(record["created"], record.get("started", 0), view.heard)),
         "ttlMs": int(record["ended"] - record["created"] + record["keep"]) if expires else None,
         # A tenth of the task's age: short tasks are seen to end soon, and long ones cost little.
-        "pollIntervalMs": int(min(max((view.now - record["created"]) // 10, 250), 5000)),
+        "pollIntervalMs": int(min(max((view.now - record["created"]) // 10, 250), 2000)),
     }
 
 
