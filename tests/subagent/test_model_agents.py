@@ -2,6 +2,7 @@
 
 import json
 
+import psutil
 import pydantic
 import pytest
 
@@ -165,6 +166,24 @@ def test_a_blocking_tool_stalls_neither_other_tasks_nor_its_own_cancel(tq, model
     stuck.cancel()
     assert stuck.wait(30)["status"] == "cancelled"
     release.touch()
+
+
+def test_many_agents_stream_at_once_and_leave_no_thread_or_descriptor_behind(crew, tq, model):
+    def held():
+        return worker.num_threads(), worker.num_fds()
+
+    worker, never = psutil.Process(crew.workers[0].pid), Gate()
+    model.script = in_turn(["Some ", "words", never])
+    tq.shell("true").wait(30)
+    threads, descriptors = held()
+    with crew.client(session=tq.session, max_concurrent_subagents=None) as unlimited:
+        tasks = [unlimited.subagent("helper", "Write") for _ in range(25)]
+    for task in tasks:
+        until_status(task, progress_preview="Some words")
+    assert held()[0] >= 25
+    tq.cancel_all()
+    assert {status["status"] for status in tq.wait(tasks, timeout=30).done} == {"cancelled"}
+    until(lambda: held()[0] <= threads and held()[1] <= descriptors + 2, "threads and descriptors to be given back")
 
 
 def test_a_long_conversation_gives_a_short_result_and_a_paged_transcript(tq, model):

@@ -67,10 +67,10 @@ def test_parents_that_fill_the_worker_and_the_sessions_limit_do_not_starve_their
 
     def script(request):
         if request.prompt == "Child":
-            return "Child's answer"
+            return "From the child"
         if not request.turn:
             return [both_running, Call("run_background_task", agent_mode="lead", prompt="Child")]
-        if "Child's answer" in str(request.messages):
+        if "From the child" in str(request.messages):
             return "Heard it."
         child = json.loads(request.results[0])["task_id"]
         return Call("task_result", task_id=child, timeout_seconds=300) if waits_by == "a tool" else "I will wait."

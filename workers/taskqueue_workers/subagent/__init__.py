@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import os
+import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -28,6 +29,9 @@ def load_agents(station: Station) -> tuple[dict[str, str], Callable[[Attempt], A
     os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
     if any(definition.imports for definition in definitions):
         importing.search_in(definitions[0].folder, station.workdir)
+    if not all(definition.command for definition in definitions):
+        # After each system call the engine waits this long for a busy agent to let go of the interpreter.
+        sys.setswitchinterval(0.001)
     runs = {definition.name: _load(definition) for definition in definitions}
 
     async def run(attempt: Attempt) -> Outcome:

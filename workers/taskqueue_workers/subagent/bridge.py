@@ -52,7 +52,9 @@ class Bridge:
         self.keys: Mapping[str, str] = {**os.environ, **self.env} if attempt.station.local else os.environ
         """Where providers' keys are looked up. In local mode the caller's are newer than the worker's."""
         self.client = client_for(attempt) if "background" in definition.tools else None
-        self.secrets = Secrets()
+        self.secrets = Secrets(self.keys)
+        tables = attempt.station.settings.agents.values()
+        self.secrets.add(*(self.keys.get(table.get("api_key_env", "")) for table in tables))
         self.mailbox = Mailbox(attempt.steering)
         self.meter = Meter(attempt, definition)
         self._attempt, self._end = attempt, end
@@ -125,6 +127,8 @@ class Bridge:
 
         def begin() -> None:
             self._attempt.on_children = on_children
+            if self._attempt.claim.has_children:
+                on_children(True)
 
         self._post(begin)
 

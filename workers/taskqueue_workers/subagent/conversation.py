@@ -108,6 +108,8 @@ class Conversation:
                     async with node.stream(run.ctx) as events:
                         async for event in events:
                             narrator.tell(event)
+                            # A backlog of events would otherwise be worked off in one piece.
+                            await asyncio.sleep(0)
                 node = await run.next(node)
         except Interrupted:
             # The model sees what it had said. A tool call that it was still writing is dropped.

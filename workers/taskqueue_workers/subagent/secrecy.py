@@ -2,16 +2,17 @@
 
 import os
 import re
+from collections.abc import Mapping
 
-_SECRET_NAME = re.compile(r"(?i)(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)(?:_|$)")
+_SECRET_NAME = re.compile(r"(?i)(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|PASSWORD)$")
 _SHORTEST = 8
 """Anything shorter is a placeholder, and replacing it would garble ordinary words."""
 
 
 class Secrets:
-    def __init__(self) -> None:
+    def __init__(self, environment: Mapping[str, str] = os.environ) -> None:
         self._known: set[str] = set()
-        self.add(*(value for name, value in os.environ.items() if _SECRET_NAME.search(name)))
+        self.add(*(value for name, value in environment.items() if _SECRET_NAME.search(name)))
 
     def add(self, *secrets: object) -> None:
         self._known = self._known | {each for each in secrets if isinstance(each, str) and len(each) >= _SHORTEST}

@@ -47,12 +47,13 @@ class _Run:
         attempt, bridge = self._attempt, self._bridge
         attempt.on_stop = lambda: self._decide(attempt.stopped_outcome())
         loop = shared_loop() if self._agent.shares_loop else AgentLoop(f"agent-{attempt.task_id}")
-        collecting = asyncio.create_task(bridge.mailbox.collect())
+        collecting = asyncio.create_task(bridge.mailbox.collect(loop.hurry))
         try:
             loop.post(self._start)
             await self._until(lambda: self._outcome, None)
             if not self._returned:
                 loop.post(self._cancel)
+                loop.hurry()
                 # Code that has its thread blocked is abandoned. Other code gets time for its `finally`.
                 grace = attempt.spec["cancel_timeout"]
                 await self._until(lambda: self._heard_cancel or attempt.must_die_now, _BLOCKED_AFTER_SECONDS)

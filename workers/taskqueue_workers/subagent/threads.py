@@ -9,6 +9,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from taskqueue_workers.subagent.turns import TurnTakingSelector
+
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
@@ -36,7 +38,9 @@ class AgentLoop:
     """An event loop on a thread of its own."""
 
     def __init__(self, name: str) -> None:
-        self._loop = asyncio.new_event_loop()
+        selector = TurnTakingSelector()
+        self.hurry = selector.hurry
+        self._loop = asyncio.SelectorEventLoop(selector)
         self._loop.set_default_executor(DaemonThreads())
         self._loop.set_exception_handler(_note_stray_error)
         self._closing = False
@@ -63,6 +67,9 @@ class AgentLoop:
             self._loop.run_until_complete(self._tidy())
 
     async def _tidy(self) -> None:
+        # An abandoned agent may be unwinding by now, and cancelling its parts as well would cut that short.
+        if unwinding := [task for task in asyncio.all_tasks() if task.cancelling()]:
+            await asyncio.wait(unwinding, timeout=_TIDY_SECONDS)
         if left := asyncio.all_tasks() - {asyncio.current_task()}:
             for task in left:
                 task.cancel()
