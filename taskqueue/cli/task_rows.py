@@ -135,13 +135,13 @@ def _cells(row: Row, width: int, sessions: bool) -> list[Text]:
     latest = Text.assemble((f"[{mark.words}] " if mark.words else "", mark.style))
     latest.append(one_line(task["last_line"] or "", width), "dim")
     return [
-        Text(task["task_id"][:9] if width >= 80 else "", "dim"),
+        Text(task["task_id"][:9] if width >= 90 else "", "dim"),
         Text(one_line(task["session_id"], 14) if sessions and not row.depth else "", "magenta"),
         label,
         _bar(progress, max(min(width // 8, 20), 5), mark.style) if progress else Text(),
         Text(count_of(progress) if progress else "", justify="right"),
         Text("" if task["elapsed_seconds"] is None else rough(task["elapsed_seconds"]), justify="right"),
-        Text(f"{rough(eta)} left" if eta and eta >= 1 and width >= 100 else "", "dim", justify="right"),
+        Text(f"{rough(eta)} left" if eta and eta >= 1 and width >= 110 else "", "dim", justify="right"),
         latest,
     ]
 

@@ -36,8 +36,8 @@ def serve(
     options.address, options.port = address, port
     options.basic_auth = [f"{login.user}:{login.password}"]
     options.enable_events = False  # Workers always send them.
-    options.tasks_columns = "uuid,args,state,received,runtime,worker,exception"
-    TASK_COLUMNS.update(uuid="Task", args="Description", exception="Error")
+    options.tasks_columns = "uuid,args,state,received,runtime,worker"
+    TASK_COLUMNS.update(uuid="Task", args="Description")
     celery_app.set_default()
     scripts.read_all()
     asyncio.run(_serve(settings, celery_app, on_ready))

@@ -115,7 +115,7 @@ class Strip extends HTMLElement {
     const shown = [...new Set([...stuck, ...tasks.filter((task) => !task.depth), ...tasks])].slice(0, LABELS);
     const moving = tasks.some((task) => task.status === "running");
     this.#strip.dataset.tone = stuck.length ? "attention" : moving ? "active" : "waiting";
-    this.#strip.classList.toggle("several", total > 1);
+    this.#strip.classList.toggle("pair", total === 2);
     show(this.#lead, total > 1 && plural(total, "task"));
     this.#labels.replaceChildren(...shown.map((task) => (only ? make("span.label", {}, task.description) : chip(task))));
     if (total > shown.length) this.#labels.append(make("span.rest", {}, `+${number(total - shown.length)} more`));
@@ -149,7 +149,7 @@ class Strip extends HTMLElement {
     const below = innerHeight - box.bottom;
     const upward = below < 360 && box.top > below;
     const place = {
-      "--left": `${box.left}px`,
+      "--right": `${document.documentElement.clientWidth - box.right}px`,
       "--top": upward ? "auto" : `${box.bottom + 6}px`,
       "--bottom": upward ? `${innerHeight - box.top + 6}px` : "auto",
       "--room": `${(upward ? box.top : below) - 20}px`,

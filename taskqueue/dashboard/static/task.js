@@ -128,6 +128,7 @@ class TaskView extends HTMLElement {
   #count = make("span.count");
   #times = make("span.times");
   #parent = make("button.link", { click: () => this.open(this.#base, this.#parentId) }, "Parent task");
+  #standing = make("div.standing", {}, this.#mark, this.#bar.element, this.#count, this.#times, this.#parent);
   #banner = make("p.banner", { role: "alert" });
   #error = make("p.failure");
   #output = new Output();
@@ -137,11 +138,10 @@ class TaskView extends HTMLElement {
   #fields = make("dl.fields");
   #body = make("div.scroller.columns", {},
     make("div.main", {},
-      make("div.standing", {}, this.#bar.element, this.#count, this.#times, this.#parent),
-      this.#error, this.#output.element, this.#steering.element, this.#family),
+      this.#standing, this.#error, this.#output.element, this.#steering.element, this.#family),
     make("section", {}, make("h3", {}, "Status"), this.#fields));
   #header = make("header", { tabindex: -1, autofocus: "" },
-    make("span.dot"), this.#title, this.#mark, this.#stop.element, closeButton());
+    make("span.dot"), this.#title, this.#stop.element, closeButton());
   #dialog = dialog("task", { "aria-labelledby": "title", close: () => this.#closed() },
     this.#header, this.#banner, this.#body);
 
@@ -154,7 +154,7 @@ class TaskView extends HTMLElement {
     if (this.#base && this.#base !== base) feedAt(this.#base).want(this, null);
     [this.#base, this.#id] = [base, id];
     const url = `${base}/tasks/${encodeURIComponent(id)}`;
-    this.#header.dataset.tone = "waiting";
+    this.#header.dataset.tone = this.#standing.dataset.tone = "waiting";
     show(this.#title, id);
     show(this.#mark, "loading");
     show(this.#banner, "");
@@ -182,7 +182,7 @@ class TaskView extends HTMLElement {
   #render({ status, children, receipts }) {
     const { tone, words } = markOf(status);
     this.#body.classList.remove("loading");
-    this.#header.dataset.tone = this.#bar.element.dataset.tone = tone;
+    this.#header.dataset.tone = this.#standing.dataset.tone = tone;
     show(this.#title, status.description);
     show(this.#mark, words || status.status);
     show(this.#count, countOf(progressOf(status)));
