@@ -11,9 +11,8 @@ from tests.chaos.witnesses import Ledger, task_id_of
 from tests.chaos.workload import CHILD_LINES, expected_output
 from tests.harness.waiting import until
 
-# The endings of a task that may never have begun.
-MAY_NOT_START = {"cancelled", "dependency_failed", "worker_lost", "timeout"}
-# A task whose own script cannot fail ends in no other way than these, or by completing.
+# The endings that come from outside, and so may befall any task, begun or not.
+IMPOSED = {"cancelled", "dependency_failed", "worker_lost", "timeout"}
 FAILS_BY_ITSELF = {"failing", "flaky"}
 
 
@@ -53,7 +52,7 @@ class Checks:
                 yield f"{task_id} has no record"
             elif status["status"] not in FINAL_STATUSES:
                 yield f"{_named(status)} waits on {status['waiting_on']}"
-            elif task_id not in ran and status["reason"] not in MAY_NOT_START:
+            elif task_id not in ran and status["reason"] not in IMPOSED:
                 yield f"{_named(status)} never ran"
 
     def _run_twice(self):
@@ -79,7 +78,7 @@ class Checks:
             job = self._jobs.get(name)
             if status["status"] == "completed" and name not in self._ledger["end"]:
                 yield f"{_named(status)} did not reach its end"
-            failed = status["status"] == "error" and status["reason"] not in MAY_NOT_START
+            failed = status["status"] == "error" and status["reason"] not in IMPOSED
             if failed and not (job and job.kind in FAILS_BY_ITSELF and status["exit_code"] == 3):
                 yield f"{_named(status)} failed for no cause: {status['error']}"
             if status["task_id"] in self._seen.alive_when_cancelled:
@@ -101,7 +100,8 @@ class Checks:
             whole = expected_output(name, self._jobs[name].lines if name in self._jobs else CHILD_LINES)
             for attempt in range(1, status["attempt"] + 1):
                 stored = task.output(limit=2 * len(whole), attempt=attempt).text
-                if not whole.startswith(stored):
+                # An agent whose cancel refused it a launch goes on to print that error.
+                if not whole.startswith(stored.partition("\nTraceback")[0]):
                     yield f"{_named(status)}: attempt {attempt} has other output than it printed"
             if status["reason"] == "exit" and stored != whole:
                 yield f"{_named(status)} has {len(stored)} of {len(whole)} bytes"

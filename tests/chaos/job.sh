@@ -14,7 +14,7 @@ echo $$ > "pids/$name"
 case $kind in
   quick | failing | flaky) print 1 "$lines" ;;
   loud) seq -f "$name %.0f" 1 "$lines" ;;
-  drip) for ((drop = 1; drop <= lines; drop++)); do print $drop $drop; sleep 0.15 || note carried-on; done ;;
+  drip) for ((drop = 1; drop <= lines; drop++)); do print $drop $drop; sleep 0.15; done ;;
   listener) print 1 "$lines"; while read -r -t 1 message; do note heard "$message"; done ;;
   leaver | sleeper)
     (setsid sh -c 'trap "" TERM; exec sleep 300' & note process $!)

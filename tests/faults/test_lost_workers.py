@@ -1,5 +1,7 @@
 import signal
 
+import pytest
+
 from tests.faults.machine import ATTEMPTS, LEASE, LOST, ending, freeze, held_until, lines_in, outlast, thaw, vanish
 from tests.harness.waiting import alive, pid_in, until, until_status
 
@@ -32,12 +34,18 @@ def test_a_vanished_machine_is_found_out_by_a_waiter_or_by_one_late_read(new_fle
             fleet.server.start()
 
     assert ending(tasks[watched].wait(30)) == LOST
+    if not counts_turns(watched.server):
+        pytest.skip("Redis 7.0 cannot tell a long silence from a pause of its own.")
     # Redis's own count of its idle turns, which a loaded machine slows, is what tells it that it was not asleep.
     for fleet in (unwatched, restarted):
         until(lambda: idle_seconds(fleet.server) > 2.5 * LEASE, timeout=60)  # noqa: B023
         status = tasks[fleet].status()
         assert (*ending(status), status["last_line"]) == (*LOST, "begun")
         assert [notice["task_id"] for notice in fleet.client().notifications().notices] == [status["task_id"]]
+
+
+def counts_turns(server):
+    return "eventloop_cycles" in server.redis.info()
 
 
 def idle_seconds(server):
@@ -122,6 +130,26 @@ def test_a_cancel_that_follows_a_timeout_is_not_undone_by_a_retry(fleet, tmp_pat
     assert (*ending(status), status["attempt"]) == (*LOST, 1)
 
 
+def test_a_parent_that_ends_because_of_its_cancel_before_the_signal_is_cancelled(fleet, tmp_path):
+    worker = fleet.worker()
+    tq = fleet.client()
+    commands = {
+        "fails-with-child": "taskqueue run --queue unserved true",
+        "outlives-child": "taskqueue run --queue unserved true; true",
+        "is-refused": f"{held_until('go')}; taskqueue run true",
+        "ends-by-itself": held_until("go"),
+    }
+    tasks = [tq.shell(f"echo $$ > {name}; {command}", nested=True) for name, command in commands.items()]
+    pids = [pid_in(tmp_path / name) for name in commands]
+    until(lambda: all(tq.list(parent=task) for task in tasks[:2]), "the children")
+    worker.signal(signal.SIGSTOP)
+    assert all(task.cancel() for task in tasks)
+    (tmp_path / "go").touch()
+    until(lambda: not any(map(alive, pids)), "the commands to end")
+    worker.signal(signal.SIGCONT)
+    assert [task.wait(30)["status"] for task in tasks] == ["cancelled"] * 3 + ["completed"]
+
+
 def test_a_retried_parent_lends_its_slot_to_the_child_that_it_had_launched(fleet):
     worker = fleet.worker(concurrency=1)
     tq = fleet.client()
@@ -153,8 +181,9 @@ def test_a_sleeping_laptop_loses_nothing_whoever_wakes_first(new_fleet, tmp_path
     try:
         sleep()
         assert task.status()["status"] == "running"
-        sleep()
-        assert task.status()["status"] == "running"
+        if counts_turns(fleet.server):
+            sleep()
+            assert task.status()["status"] == "running"
     finally:
         thaw(frozen)
     until(lambda: fleet.client().workers()[0].heartbeat_age_seconds < 1, "a heartbeat")

@@ -106,7 +106,7 @@ def test_workers_outlast_a_redis_that_refuses_writes_for_longer_than_the_lease(n
 
 def test_a_truncated_append_only_file_loses_only_the_writes_that_were_cut(durable_fleet, tmp_path):
     fleet = durable_fleet
-    fleet.worker()
+    fleet.worker(concurrency=3)
     tq = fleet.client()
     (journal,) = fleet.server.folder.glob("appendonlydir/*.incr.aof")
     earlier = tq.shell("echo earlier")
@@ -116,6 +116,7 @@ def test_a_truncated_append_only_file_loses_only_the_writes_that_were_cut(durabl
     ending_is_cut = tq.shell(f"echo ran | tee -a runs; {held_until('more')}")
     for task, line in [(silent_after, "10"), (writes_after, "10"), (ending_is_cut, "ran")]:
         until_status(task, last_line=line)
+    claim_is_cut = tq.shell("echo ran >> repeated")
 
     kept = journal.stat().st_size
     (tmp_path / "more").touch()
@@ -124,6 +125,7 @@ def test_a_truncated_append_only_file_loses_only_the_writes_that_were_cut(durabl
     until_status(silent_after, last_line="20")
     until_status(writes_after, last_line="20")
     until_status(ending_is_cut, status="completed")
+    until_status(claim_is_cut, status="completed")
     fleet.server.stop(signal.SIGKILL)
     with journal.open("r+b") as file:
         file.truncate(kept + 7)
@@ -131,6 +133,8 @@ def test_a_truncated_append_only_file_loses_only_the_writes_that_were_cut(durabl
 
     assert ending(ending_is_cut.wait(30)) == ("error", "worker_lost")
     assert lines_in(tmp_path / "runs") == ["ran"]
+    assert claim_is_cut.wait(30)["status"] == "completed"
+    assert lines_in(tmp_path / "repeated") == ["ran", "ran"]
     until(lambda: not alive(pid), "the task with no record to be killed")
     assert launch_is_cut.task_id not in [status["task_id"] for status in tq.list()]
     assert earlier.task_id in [notice["task_id"] for notice in tq.notifications().notices]

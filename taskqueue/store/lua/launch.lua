@@ -26,6 +26,10 @@ if task.parent then
   local parent, parent_format = load_task(task.parent)
   if not parent then return missing(task.parent, parent_format) end
   if parent.state ~= 'STARTED' or parent.ending or parent.stop or (A.token and A.token ~= parent.token) then
+    if parent.stop and holds(parent, A.token or parent.token) then
+      parent.stop.felt = true
+      save(parent)
+    end
     return refuse('INVALID', 'The parent task ' .. parent.id .. ' is no longer running, so it cannot launch tasks.')
   end
   task.session, task.root, task.depth = parent.session, parent.root or parent.id, (parent.depth or 0) + 1

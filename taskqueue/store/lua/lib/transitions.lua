@@ -96,9 +96,12 @@ local function conclude(task, outcome)
 end
 
 local function end_attempt(task, outcome)
-  -- The first recorded cause wins, unless the task ended by itself before it was signalled.
-  if task.stop and SIGNALLED[outcome.reason] then
-    outcome.reason, outcome.error = task.stop.reason, task.stop.error
+  -- The first recorded cause wins, unless the task ended by itself before the stop reached it.
+  -- A parent may feel a stop before its signal: its children are cancelled, and its launches refused.
+  local kept_children = (outcome.exit_code or outcome.signal) and not outcome.leftovers
+  local may_live_on = kept_children or outcome.reason == 'worker_lost'
+  if task.stop and (SIGNALLED[outcome.reason] or (task.stop.felt and not may_live_on)) then
+    outcome.ok, outcome.reason, outcome.error = false, task.stop.reason, task.stop.error
   end
   -- A cancel that comes after a timeout leaves no trace, so neither may be followed by a retry.
   local stopped = task.stop and task.stop.reason ~= 'worker_shutdown'
@@ -130,7 +133,10 @@ local function request_stop(task, stop)
     return true
   end
   tell_worker(task.owner, 'stop', task.id, stop.reason)
-  if stop.reason ~= 'worker_shutdown' then sweep_children(task) end
+  if stop.reason ~= 'worker_shutdown' then
+    stop.felt = outstanding('t:' .. task.id) > 0 or nil
+    sweep_children(task)
+  end
   save(task)
   return true
 end
