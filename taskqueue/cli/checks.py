@@ -1,11 +1,12 @@
 """What `doctor` checks."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from taskqueue.cli import common
 from taskqueue.client.blocking import Client
-from taskqueue.errors import TaskQueueError
+from taskqueue.errors import StoreFull, TaskQueueError
 from taskqueue.store import fleet
 from taskqueue.store.address import Address
 from taskqueue.store.blocking_link import BlockingLink
@@ -80,9 +81,13 @@ def _trouble_of(worker: dict[str, Any]) -> str | None:
 
 
 def _try_channels(store: Store) -> None:
-    """Scripts ignore a refused PUBLISH, so a missing ACL permission would else show only as waits that fail."""
+    """A user without its channels can launch, but its waits fail and its workers take nothing."""
     celery = monitor_prefix(store.namespace, store.link.address.db)
     run_blocking(store.commands([("PUBLISH", f"{prefix}doctor", "") for prefix in (store.prefix, celery)]))
+    # As workers and Flower listen. A subscribed connection is good for nothing else.
+    listener = Store(BlockingLink(store.link.address), store.namespace)
+    with contextlib.suppress(StoreFull):
+        run_blocking(listener.commands([("PSUBSCRIBE", f"{celery}celery.pidbox", f"{celery}celeryev/*")]))
 
 
 def _check_server(store: Store, min_replicas: int) -> Iterator[Finding]:

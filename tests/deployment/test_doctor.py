@@ -61,7 +61,7 @@ def test_a_failure_is_a_finding(new_server, new_fleet):
     assert "password is wrong" in problems(fleet, "--worker", "a", "--url", f"redis://:{SECRET}@{place}")["worker"]
     assert "known scheme" in problems(fleet, "--url", SECRET)["settings"]
 
-    rule = [word for word in documented_rule(fleet.namespace) if not word.startswith("&/") and word != "+info"]
+    rule = [word for word in documented_rule(fleet.namespace) if not word.endswith(".pidbox") and word != "+info"]
     server.redis.execute_command("ACL", "SETUSER", "fleet", "on", f">{PASSWORD}", *rule)
     found = problems(fleet, "--url", f"redis://fleet:{ENCODED}@{place}")
     assert "Without INFO" in found["redis"]

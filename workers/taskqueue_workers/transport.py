@@ -120,6 +120,11 @@ class Channel(kombu_redis.Channel):  # type: ignore[misc]
         name: str = super()._q_for_pri(queue, pri)
         return self.reply_prefix + name if queue.endswith(".pidbox") or queue.startswith("celeryev.") else name
 
+    def _size(self, queue: str) -> int:
+        # Not in a transaction, which a full Redis 7 refuses even for reads.
+        with self.conn_or_acquire() as client:
+            return sum(client.llen(self._q_for_pri(queue, step)) for step in self.priority_steps)
+
     def _queue_bind(self, exchange: str, routing_key: str, pattern: str, queue: str) -> None:
         # Broadcasts use pub/sub and need no stored binding, which a full Redis would refuse.
         if self.typeof(exchange).type == "fanout":
