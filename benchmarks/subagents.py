@@ -14,7 +14,7 @@ from tests.harness.model_server import ModelServer, Request
 from tests.harness.waiting import until
 
 AGENTS = 200
-CHUNKS_PER_SECOND = 2
+CHUNKS_PER_SECOND = 5
 SAMPLES = 10
 
 

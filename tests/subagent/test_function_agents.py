@@ -69,6 +69,7 @@ def test_an_interrupt_ends_an_interruptible_block_and_a_cancel_lets_it_tidy_up(t
         ("exit in a task", "raised SystemExit: 3"),
         ("cancel", "own code cancelled it"),
         ("launch", r"may not launch tasks.*background"),
+        ("overflow", "over the limit of 64 MiB"),
         ("return an object", "cannot be stored as JSON"),
     ],
 )
@@ -76,7 +77,7 @@ def test_a_failure_ends_only_its_own_task(tq, prompt, error):
     with pytest.raises(TaskError, match=error) as caught:
         tq.subagent("misbehave", prompt).result(30)
     assert caught.value.status["reason"] == "exception"
-    assert ("sample_functions.py" in caught.value.output) == (prompt not in ("cancel", "return an object"))
+    assert ("sample_functions.py" in caught.value.output) == (prompt not in ("cancel", "overflow", "return an object"))
 
 
 def test_what_it_writes_and_returns_is_made_valid(tq):

@@ -1,4 +1,4 @@
-"""With `retries`, an agent goes on from its checkpoint on another worker."""
+"""An agent outlasts an outage of Redis, and with `retries` goes on from its checkpoint on another worker."""
 
 from tests.harness.model_server import Call, Gate, agent_table, in_turn
 from tests.harness.waiting import until, until_status
@@ -64,3 +64,25 @@ def test_agents_go_on_elsewhere_and_repeat_only_the_step_in_flight(sample_fleet,
         for task in (asking, calling, waiting):
             assert [child["status"] for child in tq.list(parent=task)] == ["completed"]
         assert listening.result(30) == ["saved", "save", "unsaved", "done"]
+
+
+def test_an_agent_outlasts_a_restart_of_redis(new_fleet, model, tmp_path):
+    fleet, outage, go = new_fleet(appendonly="yes", appendfsync="always"), Gate(), tmp_path / "go"
+    launch = Call("run_background_command", command=f"until [ -e {go} ]; do sleep 0.02; done")
+    scripts = {"Asking": in_turn(["Before, ", outage, "during.", launch], "Done."), "Waiting": in_turn(launch, "Done.")}
+    model.script = lambda request: scripts[request.prompt](request)
+    worker = fleet.worker(toml=model.agent("lead", tools=["background"]))
+    with fleet.client() as tq:
+        asking, waiting = (tq.subagent("lead", prompt) for prompt in scripts)
+        outage.until_reached()
+        until_status(waiting, waiting_on="children")
+        fleet.server.stop()
+        outage.open()
+        until(lambda: f'"task_id": "{asking.task_id}"' in worker.log, "the agent to meet the outage")
+        fleet.server.start()
+        until_status(asking, waiting_on="children")
+        go.touch()
+        for task in (asking, waiting):
+            assert (task.result(30), task.status()["attempt"], len(tq.list(parent=task))) == ("Done.", 1, 1)
+        assert asking.output().text.startswith("Before, during.\n")
+        assert len(model.requests) == 6

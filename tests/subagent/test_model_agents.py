@@ -31,9 +31,12 @@ def crew(module_fleet, module_model):
         model.agent("few_tokens", tools=tools, budget={"total_tokens": 40}),
         agent_table("hosted", model="openai-chat:scripted"),
         *(agent_table(name, import_=f"sample_models:{name}") for name in ("triage", "own_client", "unstreamed")),
+        agent_table("anthropic", model="anthropic:scripted", api_key_env="SAMPLE_CREDENTIAL_A"),
+        agent_table("on_anthropic", import_="sample_models:on_anthropic"),
         agent_table("with_the_sdk", import_="sample_models:with_the_sdk"),
     ]
     env = {"SAMPLE_CREDENTIAL_A": KEY, "SAMPLE_MODEL_URL": model.url, "OPENAI_BASE_URL": model.url}
+    env |= {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "sk-ant-sample-key"}
     fleet.worker(toml="".join(toml), env=env | {"OPENAI_API_KEY": "sk-hosted-key"})
     return fleet
 
@@ -338,6 +341,15 @@ def test_a_hosted_provider_and_a_server_that_cannot_stream(tq, model):
     task = tq.subagent("whole", "Greet")
     assert (task.result(30), task.output().text) == ("Hello.", "Hello.\n")
     assert (model.requests[-1].body["stream"], model.requests[-1].body["temperature"]) == (False, 0.25)
+
+
+@pytest.mark.parametrize(("agent", "key"), [("anthropic", KEY), ("on_anthropic", "sk-ant-sample-key")])
+def test_the_anthropic_client_sends_its_key_and_is_retried_and_refused_alike(tq, model, agent, key):
+    replies = iter([Refusal(529, retry_after=0), Refusal(401, f"Invalid key {key}")])
+    model.script = lambda request: next(replies)
+    error = tq.subagent(agent, "Greet").wait(30)["error"]
+    assert "refused the key" in error and error.endswith("Invalid key [hidden]")
+    assert [key in str(request.headers) for request in model.requests] == [True, True]
 
 
 class Verdict(pydantic.BaseModel):

@@ -54,6 +54,8 @@ async def misbehave(context):
             raise asyncio.CancelledError
         case "launch":
             await context.client.shell("true")
+        case "overflow":
+            return "x" * 65 * 1024 * 1024
         case "mangle":
             context.write("a\0b\ud800\n")
             return {"text": "a\0b\ud800", "number": float("nan")}

@@ -39,6 +39,7 @@ def repository(context: RunContext[Repository]) -> str:
 own_client = Agent(
     OpenAIChatModel("scripted", provider=OpenAIProvider(openai_client=AsyncOpenAI(base_url=URL, api_key="none")))
 )
+on_anthropic = Agent("anthropic:scripted")
 unstreamed = Agent(FunctionModel(lambda messages, _: ModelResponse([TextPart(f"{len(messages)} message")])))
 client = AsyncOpenAI(base_url=URL, api_key="none")
 

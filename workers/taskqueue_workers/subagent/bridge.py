@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 _MOST_UNSENT = 1024 * 1024
 _LONGEST_LAG = 0.05
+_LARGEST_VALUE = 64 * 1024 * 1024
 
 
 class AgentFailure(Exception):
@@ -34,6 +35,14 @@ class AgentFailure(Exception):
     def __init__(self, sentence: str, reason: str = "exception") -> None:
         super().__init__(sentence)
         self.reason = reason
+
+
+def within_limit(value: bytes, what: str) -> bytes:
+    if len(value) > _LARGEST_VALUE:
+        raise AgentFailure(
+            f"The agent's {what} is {len(value):,} bytes, over the limit of 64 MiB. Put the bulk in a file."
+        )
+    return value
 
 
 class Interrupted(Exception):
@@ -165,6 +174,8 @@ class Bridge:
                 self._attempt.disown()
                 raise asyncio.CancelledError
 
+        for name, value in values.items():
+            within_limit(value, name.partition(":")[0])
         await self.call(save)
 
     async def load(self, task_id: str, *names: str) -> list[bytes | None]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from taskqueue.model.outcome import Outcome
 from taskqueue_workers.attempt import Attempt
 from taskqueue_workers.logs import current_task
-from taskqueue_workers.subagent.bridge import AgentFailure, Bridge
+from taskqueue_workers.subagent.bridge import AgentFailure, Bridge, within_limit
 from taskqueue_workers.subagent.definitions import Definition
 from taskqueue_workers.subagent.json_data import as_json_data
 from taskqueue_workers.subagent.threads import AgentLoop, shared_loop
@@ -104,7 +104,7 @@ class _Run:
         try:
             await bridge.call(bridge.meter.open)
             answer = as_json_data(await self._agent.run(bridge), "answer")
-            outcome = Outcome(ok=True, result=json.dumps(answer).encode())
+            outcome = Outcome(ok=True, result=within_limit(json.dumps(answer).encode(), "answer"))
         except asyncio.CancelledError:
             raise
         except BaseException as error:
