@@ -22,20 +22,27 @@ async def wait_until_final(
     views: dict[str, TaskView] = {}
     unfinished = set(ids)
 
-    async def refresh(stale: Sequence[str]) -> bool:
+    async def read(stale: Sequence[str]) -> None:
         fresh = await store.outlasting(lambda: tasks.read(store, stale, tail=context.tail, settle=settler), deadline)
         views.update((view.task_id, view) for view in fresh)
         unfinished.difference_update(view.task_id for view in fresh if view.final)
+
+    async def is_over(ended: list[str], unsure: list[str]) -> bool:
+        if unsure:
+            ended = ended + await store.outlasting(lambda: tasks.not_live(store, unsure), deadline)
+        await read(ended)
         return not unfinished or (any_one and len(unfinished) < len(ids))
 
-    if not await refresh(ids) and remaining(deadline) != 0:
+    if remaining(deadline) != 0 and not await is_over([], ids):
         with store.listening(map(tasks.ending_channel, unfinished)) as subscription:
             while remaining(deadline) != 0:
-                woken = {channel.rpartition(":")[2] for channel, _ in await subscription.next(remaining(deadline))}
-                if await refresh(list(woken & unfinished)):
+                wakes = await subscription.next(remaining(deadline))
+                woken = {channel.rpartition(":")[2] for channel, _ in wakes} & unfinished
+                ended = {channel.rpartition(":")[2] for channel, message in wakes if message == tasks.ENDED} & woken
+                if await is_over(list(ended), list(woken - ended)):
                     break
-        await refresh(list(unfinished))
+    await read(list(unfinished))
     if settle and not settler:
-        ended = [task_id for task_id in ids if task_id not in unfinished]
-        await store.outlasting(lambda: sessions.acknowledge(store, context.launcher, ended), deadline)
+        final = [task_id for task_id in ids if task_id not in unfinished]
+        await store.outlasting(lambda: sessions.acknowledge(store, context.launcher, final), deadline)
     return [views[task_id] for task_id in ids]

@@ -10,6 +10,8 @@ from taskqueue.store.store import Store
 TAIL_BYTES = 8192
 """The most of a task's newest output that a view can carry."""
 BATCH = 200
+ENDED = b"ended"
+"""The wake-up on a task's ending channel when it has become final."""
 
 
 class Piece(NamedTuple):
@@ -38,7 +40,7 @@ def receipts_channel(task_id: str) -> str:
 
 def written_in(message: bytes) -> tuple[int, int, bytes] | None:
     """The attempt, offset and bytes that a wake-up on the output channel carries, if any."""
-    if not message:
+    if not message or message == ENDED:
         return None
     attempt, offset, data = message.split(b" ", 2)
     return int(attempt), int(offset), data
@@ -71,6 +73,12 @@ async def read(
         }
         views += map(TaskView, await store.run("read", arguments))
     return views
+
+
+async def not_live(store: Store, ids: Sequence[str]) -> list[str]:
+    """Those that are final or unknown, at a fraction of a read's cost: only a live task has a spec."""
+    found = await store.commands([("EXISTS", f"{store.prefix}spec:{task_id}") for task_id in ids])
+    return [task_id for task_id, live in zip(ids, found, strict=True) if not live]
 
 
 async def read_output(store: Store, task_id: str, offset: int, limit: int, attempt: int | None = None) -> Piece:

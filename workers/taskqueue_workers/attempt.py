@@ -49,8 +49,10 @@ class Attempt:
         self.folder = os.path.join(self.station.workdir, os.path.expanduser(self.spec.get("cwd", "")))
         self.folder = os.path.normpath(self.folder)
         self.progress = ProgressTracker(self._hint or self.record.get("hint"))
-        log_path = os.path.join(settings.log_folder, log_name(self.task_id, self.record["attempt"]))
+        log_path = f"{self.station.log_folder}/{log_name(self.task_id, self.record['attempt'])}"
         self.spool = Spool(log_path, settings.log_max_bytes, self.spec["output_max_bytes"])
+        # Soon rather than now: after the spawn, while the command is starting.
+        asyncio.get_running_loop().call_soon(self.spool.create_file)
         self._publisher = Publisher(self.station, claim, self.spool, self.progress, on_rejected=self.disown)
         self.claimed, self.heard = True, time.monotonic()
         if claim.steered:

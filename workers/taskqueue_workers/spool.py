@@ -19,9 +19,15 @@ class Spool:
         self._memory = bytearray()
         """The newest bytes."""
         self._memory_limit = max(min(kept_in_redis, _MOST_IN_MEMORY), _SMALL)
-        self._file = _create(path)
+        self._path: str | None = path
+        self._file: int | None = None
+
+    def create_file(self) -> None:
+        if self._path:
+            self._file, self._path = _create(self._path), None
 
     def write(self, data: bytes) -> None:
+        self.create_file()
         if self._file is not None and self._logged == self.size < self._log_limit:
             try:
                 self._logged += os.write(self._file, data[: self._log_limit - self._logged])
@@ -55,6 +61,7 @@ class Spool:
         del self._memory[: -max(self.size - stored, 1024)]
 
     def close(self) -> None:
+        self._path = None
         if self._file is not None:
             os.close(self._file)
             self._file = None

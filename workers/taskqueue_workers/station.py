@@ -41,6 +41,7 @@ class Station:
         self.workdir = str(settings.workdir or Path.cwd())
         if not os.path.isdir(self.workdir):
             raise InvalidInput(f"The worker's workdir {self.workdir} is not a folder. Create it, or set another.")
+        self.log_folder = str(settings.log_folder)
         self.site = "local" if self.local else _site_of(settings.log_folder)
         """Names the disk that holds the logs. Any worker on it deletes the logs of expired tasks."""
         self.store = self.new_store()

@@ -40,7 +40,12 @@ async def run_command(attempt: Attempt, command: str | list[str], first_input: b
             try:
                 with processes.marking(mark, environment):
                     root = subprocess.Popen(
-                        words, cwd=attempt.folder, env=environment, start_new_session=True, **streams.spawn_arguments()
+                        words,
+                        executable=_on_path(words[0], environment),
+                        cwd=attempt.folder,
+                        env=environment,
+                        start_new_session=True,
+                        **streams.spawn_arguments(),
                     )
             finally:
                 streams.after_spawn(on_output)
@@ -64,6 +69,16 @@ async def run_command(attempt: Attempt, command: str | list[str], first_input: b
         if streams:
             streams.close(writers_remain=children_kept)
         station.guardian.release(mark, still_alive=children_kept)
+
+
+def _on_path(program: str, environment: dict[str, str]) -> str | None:
+    """Popen's own search tries an exec in each folder while the event loop waits. None leaves it to Popen."""
+    for folder in [] if "/" in program else environment.get("PATH", "").split(":"):
+        if not folder.startswith("/"):
+            break
+        if os.access(path := f"{folder}/{program}", os.X_OK) and os.path.isfile(path):
+            return path
+    return None
 
 
 async def _feed(attempt: Attempt, streams: Streams, first: bytes | None, interaction: Interaction | None) -> None:

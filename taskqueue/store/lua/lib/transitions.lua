@@ -64,7 +64,7 @@ local function finalize(task, outcome)
   if task.keep then schedule('expire ' .. task.id, NOW + task.keep) end
   save(task)
   announce_end(task)
-  wake('task:' .. task.id)
+  wake('task:' .. task.id, 'ended')
 end
 
 -- Lets go of the worker, the ticket, the places and the waits that the task holds.
