@@ -81,6 +81,6 @@ def _cost(server: Server, work: Callable[[], None], units: int) -> Cost:
 
 def _reading(server: Server) -> Cost:
     info = server.redis.info()
-    buffers = info["mem_clients_normal"] + info["mem_aof_buffer"]
+    buffers = info["mem_aof_buffer"] + sum(int(client["tot-mem"]) for client in server.redis.client_list())
     cpu_ms = 1000 * (info["used_cpu_user"] + info["used_cpu_sys"])
     return Cost(cpu_ms, info["used_memory"] - buffers, info["aof_current_size"] + info["aof_buffer_length"])
