@@ -1,9 +1,13 @@
 """The screens of `taskqueue watch`."""
 
+import contextlib
 import json
+import os
+import select
+import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import click
 from rich.console import Console, Group
@@ -31,13 +35,15 @@ class Watch:
         self._console = Console()
 
     def show_live(self) -> None:
-        """Fills the terminal until Ctrl-C, reading only as many tasks as fit."""
+        """Fills the terminal until q or Ctrl-C, reading only as many tasks as fit."""
         console, snapshot, problem = self._console, self._read(self._console.height), None
-        with Live(console=console, screen=True, auto_refresh=False) as live:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the terminal is put back.
+        with _keyboard() as next_keys, Live(console=console, screen=True, auto_refresh=False) as live:
             while not self._is_over(snapshot):
                 lines = self._screen(snapshot, console.width, console.height, problem)
                 live.update(Group(*lines), refresh=True)
-                time.sleep(_REFRESH_SECONDS)
+                if b"q" in next_keys(_REFRESH_SECONDS):
+                    return
                 try:
                     snapshot, problem = self._read(console.height), None
                 except Unavailable as error:
@@ -56,6 +62,8 @@ class Watch:
             try:
                 snapshot = self._read(limit)
             except Unavailable as error:
+                if render == self.as_line:
+                    click.echo(printed := "disconnected")  # A status bar keeps showing the last line.
                 snapshot = self._outlast(error, limit)
 
     def as_table(self, snapshot: Snapshot) -> str:
@@ -108,3 +116,27 @@ class Watch:
             if problem and line not in top:
                 line.stylize("dim")
         return [for_encoding(line, self._console.encoding) for line in lines]
+
+
+@contextlib.contextmanager
+def _keyboard() -> Iterator[Callable[[float], bytes]]:
+    """Gives a function that waits so many seconds for keys, which are not echoed."""
+    if sys.platform == "win32" or not os.isatty(0):
+        yield _no_keys
+        return
+    import termios
+    import tty
+
+    before = termios.tcgetattr(0)
+    tty.setcbreak(0, termios.TCSANOW)
+    try:
+        # An empty read means that the terminal has gone.
+        yield lambda seconds: (os.read(0, 1024) or b"q") if select.select([0], [], [], seconds)[0] else b""
+    finally:
+        with contextlib.suppress(termios.error):
+            termios.tcsetattr(0, termios.TCSANOW, before)
+
+
+def _no_keys(seconds: float) -> bytes:
+    time.sleep(seconds)
+    return b""

@@ -15,7 +15,7 @@ from taskqueue.client.async_handle import AsyncTaskHandle
 from taskqueue.dashboard import feed
 from taskqueue.dashboard.board import MOST_ROWS
 from taskqueue.dashboard.handler import Handler
-from taskqueue.errors import InvalidInput
+from taskqueue.errors import InvalidInput, TaskQueueError
 from taskqueue.model.status import FINAL_STATUSES
 
 _MOST_SESSIONS = 5000
@@ -47,19 +47,21 @@ class _Stream(Handler):
         self.set_header("Cache-Control", "no-store")
         self.set_header("X-Accel-Buffering", "no")
         written = 0.0
-        async with contextlib.aclosing(batches):
+        try:
             async for events in batches:
                 if self._closed:
                     return
-                if not events and time.monotonic() - written < feed.BEAT_SECONDS:
-                    continue
-                for name, data in events or [("beat", {})]:
-                    self.write(f"event: {name}\ndata: {json.dumps(data, separators=(',', ':'))}\n\n")
-                written = time.monotonic()
-                try:
+                if events or time.monotonic() - written >= feed.BEAT_SECONDS:
+                    for name, data in events or [("beat", {})]:
+                        self.write(f"event: {name}\ndata: {json.dumps(data, separators=(',', ':'))}\n\n")
+                    written = time.monotonic()
                     await self.flush()
-                except StreamClosedError:
-                    return
+        except (StreamClosedError, TaskQueueError):
+            # Once the stream has begun it can only end. The browser's next request is told why.
+            if not written:
+                raise
+        finally:
+            await batches.aclose()
 
 
 class _Feed(_Stream):

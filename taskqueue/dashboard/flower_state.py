@@ -7,7 +7,9 @@ Here those events come from Redis, also for a worker that is dead and for a task
 import asyncio
 import contextlib
 import itertools
+import logging
 import time
+from collections import deque
 from typing import Any, NoReturn
 
 from celery.events.state import State
@@ -20,11 +22,15 @@ from taskqueue.model.status import STATUS_OF_SHELF
 from taskqueue.model.view import Record
 from taskqueue.store import tasks
 
+log = logging.getLogger(__name__)
+
 MOST_TASKS = 10_000
 _NO_WORKER = "client"
 """The host name that lua/lib/monitor.lua gives to the events of a task that has not started."""
 _CHECK_SECONDS = 3
 _CHECKED_AT_ONCE = 1000
+_MOST_UNAPPLIED = 20_000
+_TURN_SECONDS = 0.02
 
 
 class _Worker(CeleryWorker):  # type: ignore[misc]
@@ -41,6 +47,23 @@ class FleetState(EventsState):  # type: ignore[misc]
         super().__init__(**limits)
         self.unsettled: dict[str, None] = {}
         """Tasks whose ending or name is not known yet, least recently checked first."""
+        self._task_events: deque[dict[str, Any]] = deque(maxlen=_MOST_UNAPPLIED)
+        self._worker_events: deque[dict[str, Any]] = deque(maxlen=_MOST_UNAPPLIED)
+
+    def hear(self, event: dict[str, Any]) -> None:
+        """Called on the receiver's thread. In a flood the oldest events give way, and heartbeats do not queue."""
+        (self._task_events if "uuid" in event else self._worker_events).append(event)
+
+    async def apply_what_is_heard(self) -> NoReturn:
+        """In short turns: a fleet can outrun Flower, whose own way would then starve every request."""
+        while True:
+            until = time.monotonic() + _TURN_SECONDS
+            while (waiting := self._worker_events or self._task_events) and time.monotonic() < until:
+                try:
+                    self.event(waiting.popleft())
+                except Exception as error:
+                    log.warning("Skipped an event that Flower cannot read: %r", error)
+            await asyncio.sleep(_TURN_SECONDS / 4 if waiting else 2 * _TURN_SECONDS)
 
     def event(self, event: dict[str, Any]) -> None:
         super().event(event)
@@ -116,6 +139,7 @@ async def _check_unsettled(state: FleetState, context: Context) -> None:
         if task_id in records:
             state.unsettled[task_id] = None
             state.adopt(records[task_id])
+            state.tasks.get(task_id)  # A use, so that many short tasks do not push a long one out of memory.
         else:
             # It ended and was removed unheard. No row is better than one that stays STARTED.
             state.tasks.data.pop(task_id, None)

@@ -7,9 +7,16 @@ from tornado.template import Loader, Template
 _OURS = Path(__file__).with_name("templates")
 _BROKER_TAB = """{% if active_tab == 'broker' %}aria-current="page"{% end %}>Broker</a>\n        </li>"""
 _STYLES = """<link href="{{ static_url('css/flower.css') }}" rel="stylesheet">"""
+_FIRST_LIBRARY = """<script src="{{ static_url('js/jquery-3.6.4.min.js') }}"></script>"""
+_LAST_LIBRARY = """<script src="{{ static_url('js/flower.js') }}"></script>"""
 
 EDITS = {
-    "base.html": {_STYLES: _STYLES + '<link href="/background/static/flower-pages.css" rel="stylesheet">'},
+    "base.html": {
+        _STYLES: _STYLES + '<link href="/background/static/flower-pages.css" rel="stylesheet">',
+        # A megabyte that the Background work page can do without.
+        _FIRST_LIBRARY: "{% block libraries %}" + _FIRST_LIBRARY,
+        _LAST_LIBRARY: _LAST_LIBRARY + "{% end %}",
+    },
     "navbar.html": {_BROKER_TAB: _BROKER_TAB + '{% include "background_tab.html" %}'},
     "task.html": {
         # A queued task has not been received: workers take a ticket only for a free slot.

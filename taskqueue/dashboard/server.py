@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 from flower.app import Flower
 from flower.options import options
@@ -27,7 +27,7 @@ from taskqueue.store.async_link import AsyncLink
 
 def serve(
     settings: Settings, celery_app: Any, address: str, port: int, login: Login, on_ready: Callable[[int], None]
-) -> NoReturn:
+) -> None:
     """Serves until a signal ends the process. `on_ready` is given the port."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     # These two warn of each login prompt, and of each inspection while the fleet has no worker.
@@ -43,7 +43,7 @@ def serve(
     asyncio.run(_serve(settings, celery_app, on_ready))
 
 
-async def _serve(settings: Settings, celery_app: Any, on_ready: Callable[[int], None]) -> NoReturn:
+async def _serve(settings: Settings, celery_app: Any, on_ready: Callable[[int], None]) -> None:
     context = Context.connect(settings, AsyncLink)
     await context.prepare_to_write(worker=False)
     await fleet.statistics(context.store)  # A wrong url fails here, with its remedy.
@@ -56,7 +56,8 @@ async def _serve(settings: Settings, celery_app: Any, on_ready: Callable[[int], 
         context=context,
         **tornado_settings,
     )
-    app.events.state = FleetState(max_tasks_in_memory=MOST_TASKS, max_workers_in_memory=options.max_workers)
+    state = FleetState(max_tasks_in_memory=MOST_TASKS, max_workers_in_memory=options.max_workers)
+    app.events.state, app.events.on_event = state, state.hear
     app.add_handlers(".*", [*background.ROUTES, *flower_views.ROUTES, *metrics.ROUTES])
     try:
         port = app.start_http_server()
@@ -70,7 +71,7 @@ async def _serve(settings: Settings, celery_app: Any, on_ready: Callable[[int], 
     app.events.start()
     app.update_workers()
     on_ready(port)
-    await keep_true(app.events.state, context)
+    await asyncio.gather(state.apply_what_is_heard(), keep_true(state, context))
 
 
 def _exit(*_: object) -> None:

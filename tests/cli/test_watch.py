@@ -6,7 +6,6 @@ import os
 import pty
 import re
 import select
-import signal
 import subprocess
 import termios
 
@@ -40,6 +39,9 @@ class Terminal:
             while select.select([self._screen], [], [], 0)[0] and (more := os.read(self._screen, 65536)):
                 self._written += more
         return self._written.decode(errors="replace")
+
+    def type(self, keys):
+        os.write(self._screen, keys)
 
     def until_shown(self, pattern):
         until(lambda: re.search(pattern, re.sub(r"\x1b\[[\d;]*m", "", self.raw)), pattern)
@@ -98,12 +100,18 @@ def test_the_live_view_moves_fits_the_screen_and_outlasts_an_outage(new_fleet):
     for _ in range(30):
         tq.shell("true", queue="nobody")
     terminal.until_shown("… and 23 more")
+    status_bar = Terminal(fleet, "watch", "--line", "-f")
+    status_bar.until_shown(r"\+27 more")
     fleet.server.stop()
     terminal.until_shown("Disconnected")
+    status_bar.until_shown("disconnected")
     fleet.server.start()
     tq.shell("true", queue="nobody")
     terminal.until_shown("31 queued")
-    terminal.process.send_signal(signal.SIGINT)
+    status_bar.until_shown(r"\+28 more")
+    status_bar.process.terminate()
+    status_bar.finish()
+    terminal.type(b"q")
     code, written = terminal.finish()
     assert (code, "\x1b[?1049l" in written, "\x1b[?25h" in written) == (0, True, True)
     assert len(tq.list("pending")) == 31

@@ -140,7 +140,7 @@ def test_every_tab_works_and_shows_no_secret(new_fleet, new_server):
 def test_endings_that_flower_did_not_hear_are_made_up_for(new_fleet):
     fleet = new_fleet(appendonly="yes")
     tq = fleet.client()
-    cancelled, removed = tq.shell("true"), tq.shell("true")
+    cancelled, removed = tq.shell("true", queue="nobody"), tq.shell("true", queue="nobody")
     with flower_of(fleet) as flower:
         until_shown(flower, removed, "PENDING")
         fleet.server.stop()
@@ -149,6 +149,9 @@ def test_endings_that_flower_did_not_hear_are_made_up_for(new_fleet):
             assert "Cannot reach Redis" in next(data for name, data in events if name == "problem")["message"]
             fleet.server.start()
             assert next(data for name, data in events if name == "sessions")["counts"]["pending"] == 2
+        worker = fleet.worker("late")
+        until_listening(flower, "late")
+        worker.stop()
         # Nothing can be published from here on.
         fleet.server.redis.execute_command("ACL", "SETUSER", "default", "-publish")
         cancelled.cancel()
@@ -156,7 +159,7 @@ def test_endings_that_flower_did_not_hear_are_made_up_for(new_fleet):
         tq.remove(removed)
         until_shown(flower, cancelled, "REVOKED")
         until(lambda: removed.task_id not in flower.json("/api/tasks"))
-        assert workers_in(flower) == {}
+        assert list(workers_in(flower)) == ["celery@late"]
 
 
 def test_remote_control_revokes_with_no_worker_and_unread_replies_expire(fleet):

@@ -20,7 +20,7 @@ def command(
 ) -> None:
     """Show tasks live: progress, elapsed time and latest line.
 
-    Ctrl-C leaves, and the tasks go on. Given ids, it shows those tasks and leaves when they have ended.
+    q or Ctrl-C leaves, and the tasks go on. Given ids, it shows those tasks and leaves when they have ended.
     """
     if (as_line and as_json) or (once and follow):
         raise click.UsageError("--line and --json, and --once and --follow, exclude each other.")

@@ -16,11 +16,13 @@ class Strip extends HTMLElement {
   #data = null;
   #problem = null;
   #onScreen = false;
+  #undisplayed = false;
   #rowsWanted = PAGE;
   #listed = [];
   #feed = null;
   #observer = new IntersectionObserver((entries) => {
     this.#onScreen = entries.at(-1).isIntersecting;
+    this.#undisplayed = !this.getClientRects().length;
     this.#subscribe();
   }, { rootMargin: "100px" });
 
@@ -90,7 +92,7 @@ class Strip extends HTMLElement {
 
   #subscribe() {
     // A page may hide the strip while it has nothing to show, and it must still learn when that changes.
-    const hiddenWhileEmpty = this.getAttribute("state") !== "waiting" && !this.getClientRects().length;
+    const hiddenWhileEmpty = this.#undisplayed && this.getAttribute("state") !== "waiting";
     const wanted = this.isConnected && (this.#onScreen || this.#popover.open || hiddenWhileEmpty);
     this.#feed = feedAt(this.#base);
     this.#feed.want(this, wanted ? { session: this.#session, rows: this.#rowsWanted } : null);
@@ -99,14 +101,12 @@ class Strip extends HTMLElement {
   #render() {
     const total = this.#data ? unfinishedIn(this.#data.counts) : 0;
     const state = this.#problem ? "disconnected" : !this.#data ? "loading" : total ? "waiting" : "idle";
-    const wasHidden = !this.getClientRects().length;
     if (this.getAttribute("state") !== state) this.setAttribute("state", state);
     this.#summary.hidden = !total;
     show(this.#notice, { loading: "Loading…", idle: "Nothing running", disconnected: "Reconnecting…" }[state]);
     this.#renderSummary(this.#data?.tasks ?? [], total);
     if (this.#popover.open) this.#renderRows(total);
-    // One that has just been revealed is left to the observer, which has not seen it yet.
-    if (!wasHidden || state !== "waiting") this.#subscribe();
+    this.#subscribe();
   }
 
   #renderSummary(tasks, total) {
