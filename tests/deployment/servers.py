@@ -105,12 +105,14 @@ class Replicated:
         self.master = until(promoted, "a failover", timeout=90)
         self.replicas.remove(self.master)
         self.sentinel.ask("SET", "main", "down-after-milliseconds", 30000)
+        until(lambda: self._in_step(self.replicas[0]), "the other replica to follow", timeout=90)
         return self.master
 
     def _in_step(self, replica):
         written = self.master.redis.info("replication")["master_repl_offset"]
         seen = replica.redis.info("replication")
-        return seen["master_link_status"] == "up" and seen["slave_repl_offset"] >= written
+        linked = (seen["master_port"], seen["master_link_status"]) == (port_of(self.master), "up")
+        return linked and seen["slave_repl_offset"] >= written
 
     def _replicas_known(self):
         found = [dict(zip(flat[::2], flat[1::2], strict=True)) for flat in self.sentinel.ask("REPLICAS", "main")]
