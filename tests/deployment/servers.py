@@ -5,6 +5,8 @@ import subprocess
 from pathlib import Path
 from urllib.parse import quote
 
+import redis
+
 from tests.harness.programs import conda_program
 from tests.harness.server import Server, free_port
 from tests.harness.waiting import until
@@ -53,6 +55,16 @@ class Certificates:
 
 def port_of(server):
     return server.options.get("tls_port") or server.options["port"]
+
+
+def replication_of(server):
+    def read():
+        try:
+            return server.redis.info("replication")
+        except redis.ConnectionError:  # A Sentinel disconnects the clients of each server that it reconfigures.
+            return None
+
+    return until(read, "the server to answer")
 
 
 class Sentinel(Server):
@@ -109,8 +121,8 @@ class Replicated:
         return self.master
 
     def _in_step(self, replica):
-        written = self.master.redis.info("replication")["master_repl_offset"]
-        seen = replica.redis.info("replication")
+        written = replication_of(self.master)["master_repl_offset"]
+        seen = replication_of(replica)
         linked = (seen["master_port"], seen["master_link_status"]) == (port_of(self.master), "up")
         return linked and seen["slave_repl_offset"] >= written
 

@@ -10,7 +10,7 @@ import pytest
 from taskqueue import AsyncClient, TaskNotFound
 from taskqueue.errors import Unavailable
 from tests.deployment.drill import drill
-from tests.deployment.servers import SECRET, Replicated, port_of
+from tests.deployment.servers import SECRET, Replicated, port_of, replication_of
 from tests.harness.server import free_port
 from tests.harness.waiting import PATIENCE, until, until_status
 
@@ -125,7 +125,7 @@ def test_a_planned_failover_over_tls(certificates, new_server, new_sentinel, new
             servers.sentinel.ask("FAILOVER", "main")
             deposed, fleet.server = servers.master, servers.await_new_master()
             # The old master stays up, and for some seconds still believes that it is the master.
-            until(lambda: deposed.redis.info("replication")["connected_slaves"] == 0, "the replicas to leave")
+            until(lambda: replication_of(deposed)["connected_slaves"] == 0, "the replicas to leave")
             assert eventually(lambda: tq.shell(counted("later"), key="later")).wait(LONG)["status"] == "completed"
         finally:
             (tmp_path / "over").touch()
