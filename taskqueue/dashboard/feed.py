@@ -1,6 +1,7 @@
 """The events that the page and the strip are sent. docs/dashboard.md describes them."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from taskqueue.client import overview, steering
 from taskqueue.client.context import Context
 from taskqueue.dashboard.board import Board
 from taskqueue.errors import InvalidInput, TaskNotFound, TaskQueueError
+from taskqueue.model.replies import SessionStatus
 from taskqueue.model.status import TaskStatus
 from taskqueue.store import fleet, tasks
 from taskqueue.text.terminal import Cleaner, whole_start
@@ -55,6 +57,8 @@ class Feed:
         self._boards = {name: (Board(context, name), rows) for name, rows in strips.items()}
         self._task = task
         self._receipts = receipts
+        self._older: list[SessionStatus] = []
+        self._older_read = -math.inf
 
     async def changes(self) -> AsyncGenerator[list[Event], None]:
         sent: list[Event] = []
@@ -84,7 +88,17 @@ class Feed:
     async def _session_list(self) -> dict[str, Any]:
         found = await overview.session_statuses(self._context, None, self._sessions + 1)
         counts = (await fleet.statistics(self._context.store)).tasks
-        return {"sessions": found[: self._sessions], "more": len(found) > self._sessions, "counts": counts}
+        more, listed = len(found) > self._sessions, {each.session_id: each for each in found[: self._sessions]}
+        older = [each for each in await self._older_and_busy() if each.session_id not in listed] if more else []
+        return {"sessions": [*listed.values(), *older], "more": more, "counts": counts}
+
+    async def _older_and_busy(self) -> list[SessionStatus]:
+        """A long task gives no sign of its session's life, and must not drop out behind newer sessions."""
+        if time.monotonic() - self._older_read >= BEAT_SECONDS:
+            names = await fleet.busy_sessions(self._context.store, skip=self._sessions, limit=self._sessions)
+            found = await asyncio.gather(*(overview.session_statuses(self._context, name) for name in names))
+            self._older, self._older_read = [each for (each,) in found], time.monotonic()
+        return self._older
 
     async def _task_details(self, task_id: str) -> dict[str, Any]:
         context = self._context

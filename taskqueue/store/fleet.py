@@ -62,6 +62,18 @@ async def board(
     return dict(zip(STATUS_OF_SHELF.values(), counts, strict=True)), [TaskView(view) for view in views]
 
 
+async def busy_sessions(store: Store, *, skip: int, limit: int) -> list[str]:
+    """Sessions with unfinished tasks, leaving out the `skip` that were seen last."""
+    found: list[str] = []
+    while len(found) < limit:
+        names, looked_at = await store.run("busy_sessions", {"skip": skip, "count": 1000})
+        found += [name.decode() for name in names]
+        if looked_at < 1000:
+            break
+        skip += looked_at
+    return found[:limit]
+
+
 async def events_after(store: Store, cursor: str, count: int) -> list[Event]:
     (entries,) = await store.commands([("XRANGE", f"{store.prefix}events", f"({cursor}", "+", "COUNT", count)])
     found = []

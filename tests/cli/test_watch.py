@@ -150,6 +150,15 @@ def test_run_and_wait_show_progress_on_a_terminal_and_stay_plain_in_a_pipe(fleet
     assert [piped.finish(), piped_run.finish()] == [(3, ""), (3, "")]
 
 
+def test_agent_shows_progress_on_a_terminal(fleet):
+    script = "echo '[1/2] Building'; until test -e go; do sleep 0.05; done"
+    fleet.worker(toml=f'[agents.coder]\ncommand = ["sh", "-c", "{script}", "{{prompt}}"]')
+    terminal = Terminal(fleet, "agent", "coder", "fix it")
+    terminal.until_shown(r"● fix it +━+─+ +1/2")
+    (fleet.folder / "go").touch()
+    assert terminal.finish()[0] == 0
+
+
 def test_rows_fit_any_width_and_task_text_cannot_act_on_the_terminal(fleet):
     progress = {"fraction": 0.999, "current": None, "total": None, "source": "hint", "eta_seconds": 4000}
     text = "日本語\x1b]0;title\a\u202e[red]\n" * 30

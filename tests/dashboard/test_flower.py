@@ -1,14 +1,17 @@
+import asyncio
 import json
 import re
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import flower as flower_package
 import pytest
 
 from taskqueue.dashboard.access import login_for
+from taskqueue.dashboard.flower_state import FleetState
 from taskqueue.dashboard.flower_templates import EDITS
 from taskqueue.errors import InvalidInput
 from taskqueue.settings import load_settings
@@ -162,6 +165,19 @@ def test_endings_that_flower_did_not_hear_are_made_up_for(new_fleet):
         assert list(workers_in(flower)) == ["celery@late"]
 
 
+def test_a_session_with_a_long_task_does_not_drop_out_behind_newer_ones(fleet):
+    fleet.client(session="long").shell("true")
+    fleet.server.redis.zincrby(fleet.key("sessions"), -1000, "long")
+    for number in range(5):
+        fleet.client(session=f"short-{number}").end_turn()
+    with flower_of(fleet) as flower, flower.events("/background/feed?sessions=2") as events:
+        _, listed = next(events)
+    assert ([each["session_id"] for each in listed["sessions"]], listed["more"]) == (
+        ["short-4", "short-3", "long"],
+        True,
+    )
+
+
 def test_remote_control_revokes_with_no_worker_and_unread_replies_expire(fleet):
     app, queued = create_app(load_settings(**fleet.settings)), fleet.client().shell("true")
     with app:
@@ -244,6 +260,24 @@ def test_a_start_that_cannot_work_says_why(fleet):
     without_flower = "import sys; sys.modules['flower'] = None; from taskqueue.cli import main; main()"
     done = subprocess.run([sys.executable, "-c", without_flower, "flower"], capture_output=True, text=True, check=False)
     assert (done.returncode, "agent-taskqueue[flower]" in done.stderr) == (125, True)
+
+
+def test_a_flood_of_events_leaves_turns_for_requests_and_heartbeats_come_first(monkeypatch):
+    state, applied = FleetState(max_tasks_in_memory=10), []
+    monkeypatch.setattr(state, "event", lambda event: (applied.append(event), time.sleep(0.001)))
+    for number in range(30_000):
+        state.hear({"type": "task-sent", "uuid": number})
+    state.hear({"type": "worker-heartbeat"})
+
+    async def one_turn():
+        applying = asyncio.create_task(state.apply_what_is_heard())
+        while len(applied) < 2:
+            await asyncio.sleep(0)
+        applying.cancel()
+
+    asyncio.run(one_turn())
+    assert applied[:2] == [{"type": "worker-heartbeat"}, {"type": "task-sent", "uuid": 10_000}]
+    assert len(applied) < 100
 
 
 def test_flowers_templates_still_have_the_places_that_are_edited():

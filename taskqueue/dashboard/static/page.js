@@ -7,7 +7,7 @@ import "./strip.js";
 import { openTask } from "./task.js";
 import { finishedIn, number, plural, totalsOf } from "./wording.js";
 
-const PAGE = 200;
+const PAGE = 50;
 const MOST_SESSIONS = 5000;
 // In the order of the page: what needs a person comes first.
 const ACTIVITIES = { waiting_for_user: "Waiting for you", working: "Working", done: "Done", idle: "Idle" };

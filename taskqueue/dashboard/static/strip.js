@@ -6,7 +6,7 @@ import { Bar, RowList, StopButton } from "./rows.js";
 import { openTask } from "./task.js";
 import { countOf, markOf, number, plural, progressOf, unfinishedIn } from "./wording.js";
 
-const LABELS = 3;
+const LABELS = 6;
 const PAGE = 40;
 const MOST_ROWS = 1000;
 
@@ -118,7 +118,6 @@ class Strip extends HTMLElement {
     this.#strip.classList.toggle("pair", total === 2);
     show(this.#lead, total > 1 && plural(total, "task"));
     this.#labels.replaceChildren(...shown.map((task) => (only ? make("span.label", {}, task.description) : chip(task))));
-    if (total > shown.length) this.#labels.append(make("span.rest", {}, `+${number(total - shown.length)} more`));
     const unmeasured = only && !progressOf(only) ? only : null;
     this.#bar.update(only);
     show(this.#count, only && countOf(progressOf(only)));
