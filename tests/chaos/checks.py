@@ -64,12 +64,11 @@ class Checks:
 
     def _changed(self):
         noticed = set().union(*self._seen.notices.values())
-        changed = self._seen.changed_after_ending | {
-            task_id for task_id, status in noticed if status != self.statuses[task_id]["status"]
-        }
-        for task_id, first in self._seen.first_ending.items():
-            status = self.statuses[task_id]
-            if task_id in changed or first != (status["status"], status["reason"]):
+        now = {(task_id, status["status"]) for task_id, status in self.statuses.items()}
+        changed = self._seen.changed_after_ending | {task_id for task_id, _ in noticed - now}
+        for task_id, status in self.statuses.items():
+            first = self._seen.first_ending.get(task_id)
+            if task_id in changed or first not in (None, (status["status"], status["reason"])):
                 yield f"{_named(status)} was first {first}"
 
     def _false_statuses(self):

@@ -17,13 +17,15 @@ echo $$ > first; sleep 300; touch carried-on
 
 def freeze(worker):
     """Stops the worker, its guardian and its tasks, parents first. Gives them, for `thaw`."""
-    frozen, waiting = [], [psutil.Process(worker.pid)]
-    while waiting:
-        process = waiting.pop(0)
-        with contextlib.suppress(psutil.NoSuchProcess):
-            process.suspend()
-            frozen.append(process)
-            waiting += process.children()
+    root, frozen, quiet_looks = psutil.Process(worker.pid), [], 0
+    # A process may fork, or be adopted, during a look.
+    while quiet_looks < 2:
+        new = [process for process in [root, *root.children(recursive=True)] if process not in frozen]
+        for process in new:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.suspend()
+        frozen += new
+        quiet_looks = 0 if new else quiet_looks + 1
     return frozen
 
 

@@ -9,13 +9,15 @@ from tests.harness.waiting import alive, pid_in, until, until_status
 def test_the_guardian_reports_a_killed_worker_and_lets_no_command_carry_on(fleet, tmp_path):
     worker = fleet.worker(lease_seconds=600)
     tq = fleet.client()
+    # Killing the crowd takes long enough for the shell to notice, if its newest child has died first.
+    crowd = "exec 2> /dev/null; for _ in $(seq 40); do sleep 300 & done"
     tasks = [
-        tq.shell(f"sh -c 'echo $$ > {number}.pid; exec sleep 300' | cat; echo {number} >> carried-on")
-        for number in range(12)
+        tq.shell(f"{crowd}; sh -c 'echo $$ > {number}.pid; exec sleep 300'; echo {number} >> carried-on")
+        for number in range(3)
     ]
-    pids = [pid_in(tmp_path / f"{number}.pid") for number in range(12)]
+    pids = [pid_in(tmp_path / f"{number}.pid") for number in range(3)]
     worker.kill()
-    assert [ending(task.wait(30)) for task in tasks] == [LOST] * 12
+    assert [ending(task.wait(30)) for task in tasks] == [LOST] * 3
     assert not any(map(alive, pids))
     assert lines_in(tmp_path / "carried-on") == []
     assert tq.workers() == []

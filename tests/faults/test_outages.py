@@ -87,19 +87,20 @@ def test_connections_that_fall_silent_are_replaced(proxied_fleet, proxy):
     assert running.wait(60)["status"] == "cancelled"
 
 
-def test_workers_outlast_a_redis_that_refuses_writes_for_longer_than_the_lease(new_fleet, tmp_path):
+def test_the_first_worker_back_from_a_silence_of_the_whole_fleet_does_not_lose_the_others(new_fleet, tmp_path):
     fleet = new_fleet()
     tq = fleet.client()
     workers = [fleet.worker(lease_seconds=LEASE) for _ in range(2)]
     tasks = [tq.shell(held_until("go"), worker=worker.name) for worker in workers]
     for task in tasks:
         until_status(task, status="running")
-    clock = fleet.key("clock")
-    fleet.server.redis.config_set("min-replicas-to-write", 1)
-    before = fleet.server.redis.get(clock)
+    for worker in workers:
+        worker.signal(signal.SIGSTOP)
     outlast()
-    fleet.server.redis.config_set("min-replicas-to-write", 0)
-    until(lambda: fleet.server.redis.get(clock) != before, "a worker to get through")
+    last_round = fleet.server.redis.get(fleet.key("clock"))
+    workers[0].signal(signal.SIGCONT)
+    until(lambda: fleet.server.redis.get(fleet.key("clock")) != last_round, "its round of upkeep")
+    workers[1].signal(signal.SIGCONT)
     (tmp_path / "go").touch()
     assert [task.wait(30)["status"] for task in tasks] == ["completed"] * 2
 
