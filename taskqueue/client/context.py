@@ -73,13 +73,18 @@ class Context:
 
     async def prepare_to_write(self, *, worker: bool) -> None:
         if self.local and not self.local_is_up:
-            from taskqueue.local.instance import start
-
-            await self.store.link.offload(lambda: start(self.settings, worker=worker))
-            self.local_is_up = worker
+            await self.store.link.offload(lambda: self._start_local(worker))
         if self.own_policy:
             await sessions.change(self.store, self.session, own_policy=self.own_policy)
             self.own_policy = None
+
+    def _start_local(self, worker: bool) -> None:
+        from taskqueue.local.instance import start
+
+        # Of many first launches at once, those that waited for a thread find it done.
+        if not self.local_is_up:
+            start(self.settings, worker=worker)
+            self.local_is_up = worker
 
     def status(self, view: TaskView) -> TaskStatus:
         return status_of(view, self.settings.preview_chars)
