@@ -27,10 +27,11 @@ def draw(table: Table) -> str:
         for line, (name, value) in enumerate(rows.items(), 1):
             y, width = top + line * _ROW, max(min(value / longest, 1) * _BAR_WIDTH, 1)
             colour = "#1f6feb" if name == "taskqueue" else "#afb8c1"
+            x, label = left + _LABEL_WIDTH, "» " * (value > longest) + figure(value)
             parts += [
                 f'<text x="{left}" y="{y}">{name}</text>',
-                f'<rect x="{left + _LABEL_WIDTH}" y="{y - 12}" width="{width:.0f}" height="15" rx="2" fill="{colour}"/>',
-                f'<text x="{left + _LABEL_WIDTH + width + 6:.0f}" y="{y}">{"» " * (value > longest)}{figure(value)}</text>',
+                f'<rect x="{x}" y="{y - 12}" width="{width:.0f}" height="15" rx="2" fill="{colour}"/>',
+                f'<text x="{x + width + 6:.0f}" y="{y}">{label}</text>',
             ]
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {2 * _PANEL_WIDTH + 16} {2 * height}" '

@@ -61,7 +61,7 @@ class AsyncTaskHandle:
         """Asks the task and its descendants to stop. False if it had already ended.
 
         A queued task is cancelled at once. A running one is `cancelling` until its processes are dead;
-        if it ends by itself before the request reaches it, that ending stands.
+        if it ends by itself before the request reaches it or its children, that ending stands.
         """
         context = self._context
         cause = cancel_cause(context, message)

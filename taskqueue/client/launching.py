@@ -119,7 +119,7 @@ async def _store(context: Context, record: Record, spec: dict[str, Any]) -> Task
             replicas=context.settings.min_replicas,
         )
     except NotReplicated as error:
-        # Workers wait for the replicas too, so the command has not started.
+        # Workers wait for the replicas too, so the command has most likely not started.
         with contextlib.suppress(TaskQueueError):
             cause = {"reason": "cancelled", "by": "min_replicas", "message": str(error)}
             await tasks.stop(store, record["id"], cause, launcher=context.launcher)
