@@ -177,18 +177,16 @@ def _spec(context: Context, given: dict[str, Any]) -> dict[str, Any]:
         "cancel_timeout": given.get("cancel_timeout", settings.cancel_timeout_seconds),
         "output_max_bytes": settings.output_max_bytes,
     }
-    if "inputs" not in given and (cwd := _folder(context, given)):
-        spec["cwd"] = cwd
+    if "inputs" in given:
+        return spec
+    # The caller's folder counts only where the task shares its disk. Else the worker's `workdir` does.
+    if context.local:
+        spec["cwd"] = _from_here(context, given.get("cwd", ""))
+    elif "cwd" in given:
+        spec["cwd"] = given["cwd"]
+    if context.parent:
+        spec["cwd_beside_parent"] = _from_here(context, given.get("cwd", ""))
     return spec
-
-
-def _folder(context: Context, given: dict[str, Any]) -> str | None:
-    """The caller's folder counts only where the task shares its disk. Else the worker's `workdir` does."""
-    cwd: str | None = given.get("cwd")
-    beside_parent = context.parent and "queue" not in given and "worker" not in given
-    if not context.local and not beside_parent:
-        return cwd
-    return _from_here(context, cwd or "")
 
 
 def _inputs_folder(context: Context, given: dict[str, Any]) -> str | None:

@@ -41,6 +41,7 @@ class ProgressTracker:
         self._hinted: Pace | None = None
         self._reported: Pace | None = None
         self._detector = Detector()
+        self._detects = True
         self._osc_carry = b""
         # The unfinished line, and under a flood the last few before it. The rest of a line can change its
         # meaning ("40%", then " packet loss"), so what it says is shown but not remembered.
@@ -103,11 +104,17 @@ class ProgressTracker:
         if amount:
             self._reported = advance(self._reported, amount, now)
 
+    def stop_detecting(self) -> None:
+        """For prose, where "step 2 of 5" is no measure of the task. Hints and reports still count."""
+        self._detects = False
+
     def reading(self) -> dict[str, Any] | None:
         """Return {fraction, current, total, source, eta_seconds}, or None if no source has a reading."""
         if self._tentative is None:
             self._tentative = self._read_unread()
         hinted, detected = self._tentative
+        if not self._detects:
+            detected = None
         for source, pace in (("hint", hinted), ("reported", self._reported), ("detected", detected)):
             if pace:
                 return {

@@ -12,6 +12,7 @@ from taskqueue import Client, TaskNotFound
 from taskqueue.local import daemons
 from taskqueue.local.layout import Layout
 from tests.harness.fleet import run_cli
+from tests.harness.model_server import Call, ModelServer
 from tests.harness.waiting import alive, until, until_status
 
 
@@ -63,7 +64,7 @@ def test_down_stops_everything_and_up_brings_the_tasks_back(local):
     tq.set_limit("held", 0)
     pids = [until_status(busy, status="running")["pid"]]
     pids += [each.process.pid for each in running(local, "redis") + running(local, "worker")]
-    run_cli("down", check=0)
+    assert "1 running task" in run_cli("down", check=0).stderr
     assert not any(map(alive, pids))
     assert "taskqueue up" in run_cli("list", check=125).stderr
 
@@ -129,3 +130,15 @@ def test_with_no_server_and_no_extra_one_message_gives_both_remedies(tmp_path):
     assert (done.returncode, len(done.stderr.splitlines())) == (125, 1)
     assert "redis-server" in done.stderr
     assert "agent-taskqueue[local]" in done.stderr
+
+
+def test_an_agents_command_does_not_inherit_its_key(local, tmp_path, monkeypatch):
+    monkeypatch.setenv("MODEL_KEY", "hunter2-hunter2")
+    monkeypatch.setenv("ORDINARY", "kept")
+    show = Call("run_background_command", command="echo ${MODEL_KEY-unset} $ORDINARY")
+    with ModelServer(lambda request: show if len(model.requests) == 1 else "Done.") as model:
+        (tmp_path / "agents.toml").write_text(model.agent("helper", api_key_env="MODEL_KEY", tools=["background"]))
+        tq = Client(config=tmp_path / "agents.toml")
+        parent = tq.subagent("helper", "Look around.")
+        parent.result(timeout=60)
+    assert tq.list(parent=parent)[0]["last_line"] == "unset kept"

@@ -69,3 +69,13 @@ def test_a_nested_command_lends_its_slot_to_children_even_while_draining(fleet):
         ("completed", "nest"),
     ]
     assert worker.wait() == 0
+
+
+def test_a_drain_also_runs_children_that_name_its_queue_or_itself(tq, fleet):
+    worker = fleet.workers[0]
+    children = f"taskqueue run --queue default 'echo queued'; taskqueue run --worker {worker.name} 'echo $WORD'"
+    parent = start(tq, f"{UNTIL_GO}; {children}", nested=True, env={"WORD": "inherited"})
+    worker.signal(signal.SIGTERM)
+    until_draining(tq)
+    (fleet.folder / "go").touch()
+    assert (parent.result(timeout=60), worker.wait()) == ("queued\ninherited\n", 0)

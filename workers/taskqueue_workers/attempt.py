@@ -46,6 +46,8 @@ class Attempt:
     def begin(self, claim: Claim) -> None:
         settings = self.station.settings
         self.claim, self.record, self.spec = claim, claim.record, claim.spec
+        if self.record.get("beside"):
+            self._inherit_from_parent()
         self.folder = os.path.join(self.station.workdir, os.path.expanduser(self.spec.get("cwd", "")))
         self.folder = os.path.normpath(self.folder)
         self.progress = ProgressTracker(self._hint or self.record.get("hint"))
@@ -59,6 +61,15 @@ class Attempt:
             self.steering.announce()
         if self.spec["timeout"]:
             self._timeout = asyncio.get_running_loop().call_later(self.spec["timeout"], self.stop, "timeout")
+
+    def _inherit_from_parent(self) -> None:
+        folder = self.spec.get("cwd_beside_parent")
+        # An agent that the parent's worker lacks may have come to a machine without that folder.
+        if folder and (self.record["kind"] == "shell" or os.path.isdir(folder)):
+            self.spec["cwd"] = folder
+        for parent in self.station.by_task.get(self.record["parent"], ()):
+            if parent.claimed:
+                self.spec["env"] = parent.spec.get("env", {}) | self.spec.get("env", {})
 
     @property
     def retryable(self) -> bool:

@@ -41,9 +41,13 @@ if task.parent then
     return refuse('INVALID', 'This tree of tasks has launched its ' .. task.max_descendants ..
       ' descendants (max_descendants). Do this work directly.')
   end
-  if not task.queue and not task.pin then
-    task.queue = parent.queue
-    if call('EXISTS', kin_queue(task.agent or '', parent.owner) .. ':workers') == 1 then task.kin = parent.owner end
+  task.under_agent = parent.agent and true or parent.under_agent
+  task.beside = task.pin == parent.worker or not (task.queue or task.pin) or nil
+  task.queue = task.queue or parent.queue
+  -- A draining worker also takes a child for its own queue that nobody else would, else the drain never ends.
+  local stranded = not task.pin and task.queue == parent.queue and call('EXISTS', route_of(task) .. ':workers') == 0
+  if (task.beside or stranded) and call('EXISTS', kin_queue(task.agent or '', parent.owner) .. ':workers') == 1 then
+    task.kin = parent.owner
   end
   while parent do
     ancestors[parent.id] = true

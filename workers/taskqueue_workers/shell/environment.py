@@ -18,6 +18,12 @@ _ON_A_TERMINAL = {"TERM": "xterm-256color", "PAGER": "cat", "GIT_PAGER": "cat"}
 def environment_for(attempt: Attempt) -> dict[str, str]:
     spec, station = attempt.spec, attempt.station
     environment = _NO_PROMPTS | (_ON_A_TERMINAL if spec.get("pty") else {}) | _inherited(attempt)
+    if attempt.record.get("under_agent") and attempt.record["kind"] == "shell":
+        # A model's own command could print its key into the output. In local mode the caller's variables hold it.
+        keys = {agent.get("api_key_env") for agent in station.settings.agents.values()}
+        for name in [name for name in environment if name in keys or name.endswith("_API_KEY")]:
+            if not any(fnmatchcase(name, pattern) for pattern in station.settings.pass_env):
+                del environment[name]
     environment["PWD"] = attempt.folder
     if spec.get("nested"):
         environment |= {

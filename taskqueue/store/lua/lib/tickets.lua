@@ -13,8 +13,8 @@ end
 
 local function route_of(task)
   local agent = task.agent or ''
-  if task.pin then return broker_queue('', agent, task.pin) end
   if task.kin and call('EXISTS', NS .. 'worker:' .. task.kin) == 1 then return kin_queue(agent, task.kin) end
+  if task.pin then return broker_queue('', agent, task.pin) end
   return broker_queue(task.queue, agent, '')
 end
 
