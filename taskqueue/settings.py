@@ -126,6 +126,8 @@ def load_settings(config: str | os.PathLike[str] | None = None, **arguments: obj
     for key in READERS:
         if written := os.environ.get(variable := f"TASKQUEUE_{key.upper()}"):
             found[key] = _read(key, written, variable, None)
+    if arguments.get("url") == "":
+        raise InvalidInput("The url is empty. Give one, or `none` for local mode.")
     for key, value in arguments.items():
         if value is not None or key in _LIMITS or key not in READERS:
             found[key] = _read(key, value, "the arguments", None)

@@ -2,18 +2,19 @@
 
 import contextlib
 import os
+import signal
 import sys
 import threading
 from collections.abc import Iterable
+from functools import partial
 from typing import TextIO
 
 import click
 
-from taskqueue.cli import exit_codes
+from taskqueue.cli import exit_codes, relaying
 from taskqueue.cli.common import print_json, say
 from taskqueue.cli.footer import Footer
 from taskqueue.client.blocking import TaskHandle
-from taskqueue.errors import TaskQueueError
 from taskqueue.model.status import TaskStatus, ending_sentence
 
 
@@ -26,12 +27,13 @@ def after_launch(task: TaskHandle, *, detach: bool, as_json: bool, forward_input
     if detach:
         print_json(status) if as_json else click.echo(task.task_id)
         return 0
+    signal.signal(signal.SIGTERM, partial(_leave, task))
     try:
         if forward_input:
-            threading.Thread(target=_forward_input, args=(task,), daemon=True).start()
+            threading.Thread(target=relaying.forward_input, args=(task,), daemon=True).start()
         # With --json, stdout holds the final status alone.
         with Footer(task._inner._context, [task.task_id]) as footer:
-            for text in task.follow():
+            for text in relaying.whole_text(task):
                 footer.write(text, sys.stderr if as_json else sys.stdout)
     except KeyboardInterrupt:
         say(f"Cancelling {task.task_id}.")
@@ -60,9 +62,7 @@ def report_ending(status: TaskStatus, as_json: bool) -> int:
     return exit_codes.of_task(status)
 
 
-def _forward_input(task: TaskHandle) -> None:
-    # Unbuffered: a daemon thread that holds the lock of sys.stdin would abort the interpreter's exit.
-    with contextlib.suppress(TaskQueueError, OSError), open(0, "rb", buffering=0, closefd=False) as typed:
-        for line in typed:
-            task.steer(line.decode(errors="replace"))
-        task.close_input()
+def _leave(task: TaskHandle, number: int, _: object) -> None:
+    with contextlib.suppress(OSError):
+        say(f"Task {task.task_id} carries on. `taskqueue cancel {task.task_id}` stops it.")
+    sys.exit(128 + number)

@@ -1,5 +1,6 @@
 """The options that `run` and `agent` share: the library's launch options, with dashes."""
 
+import json
 import os
 from collections.abc import Callable
 from typing import Any
@@ -32,7 +33,7 @@ _OPTIONS = [
     click.option("--retries", type=int, help="Run again this often after a failure or a lost worker."),
     click.option("--group", help="Count it against this group's limit."),
     click.option("--progress", metavar="PATTERN", help="Where its output shows progress."),
-    click.option("--progress-format", type=click.Choice(["fraction", "percent"]), default="fraction"),
+    click.option("--progress-format", type=click.Choice(["fraction", "percent"])),
     click.option("--plan-item", help="Bind it to a plan item, such as todo:2."),
     click.option("--cancel-timeout", metavar="T", help="The time from SIGTERM to SIGKILL."),
     click.option("--queue-timeout", metavar="T", help="Fail it if it has not started by then."),
@@ -52,9 +53,9 @@ def launch_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def for_the_library(tq: Client, given: dict[str, Any]) -> dict[str, Any]:
     options = {name: value for name, value in given.items() if value is not None and value is not False and value != ()}
-    style = options.pop("progress_format")
+    style = options.pop("progress_format", None)
     if "progress" in options:
-        options["progress"] = {"pattern": options["progress"], "format": style}
+        options["progress"] = hint_from(options["progress"], style)
     if "env" in options:
         options["env"] = dict(map(_variable, options["env"]))
     if "after" in options:
@@ -66,6 +67,17 @@ def for_the_library(tq: Client, given: dict[str, Any]) -> dict[str, Any]:
 
         show_transfers()
     return options
+
+
+def hint_from(written: str, style: str | None) -> dict[str, str]:
+    """A pattern, or the library's form of a hint as JSON."""
+    hint = {"pattern": written}
+    if written.lstrip().startswith('{"'):
+        try:
+            hint = json.loads(written)
+        except ValueError as error:
+            raise InvalidInput(f"--progress looks like JSON, but is not: {error}. Give the pattern alone.") from None
+    return hint | ({"format": style} if style else {})
 
 
 def _variable(written: str) -> tuple[str, str]:

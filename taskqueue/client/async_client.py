@@ -105,7 +105,7 @@ class AsyncClient:
         """On expiry, returns with the rest in `pending`. `progress` maps task ids to hints."""
         context, deadline = self._context, deadline_after(timeout)
         any_one = values.checked("The mode", values.one_of("all", "any"), mode) == "any"
-        ids = self._ids(tasks if isinstance(tasks, Iterable) and not isinstance(tasks, str | Mapping) else [tasks])
+        ids = self._ids(_several(tasks))
         for task_id, hint in (progress or {}).items():
             await (await self.get(task_id)).set_progress_hint(hint)
         views = await wait_until_final(context, ids, any_one=any_one, deadline=deadline, settle=True)
@@ -123,10 +123,13 @@ class AsyncClient:
         await tasks.stop_all(context.store, context.launcher, cancel_cause(context, message))
         return ids
 
-    async def remove(self, *task_ids: TaskRef) -> None:
-        """Deletes finished tasks with their output, logs and notices."""
-        for task_id in self._ids(task_ids):
-            await tasks.remove(self._context.store, task_id)
+    async def remove(self, *task_ids: TaskRef | Iterable[TaskRef]) -> None:
+        """Deletes finished tasks with their output, logs and notices; none of them if one has not ended."""
+        store = self._context.store
+        views = await tasks.read(store, self._ids(each for given in task_ids for each in _several(given)), tail=1)
+        # An unfinished task goes first, where its refusal comes before any deletion.
+        for task_id in dict.fromkeys(view.task_id for view in sorted(views, key=lambda view: view.final)):
+            await tasks.remove(store, task_id)
 
     async def events(
         self,
@@ -209,3 +212,7 @@ class AsyncClient:
         if ids and self._context.nothing_here:
             raise TaskNotFound(f"No task has the id {ids[0]!r}: nothing has run in local mode at {self.settings.home}.")
         return ids
+
+
+def _several(given: object) -> Iterable[object]:
+    return given if isinstance(given, Iterable) and not isinstance(given, str | Mapping) else [given]

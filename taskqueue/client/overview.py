@@ -108,11 +108,10 @@ async def drain(context: Context, name: str, deadline: float | None) -> bool:
 
 
 async def agent_summaries(context: Context) -> list[AgentSummary]:
-    if context.nothing_here:
-        # The first launch starts a worker with these.
-        defined = {name: str(agent.get("description", "")) for name, agent in context.settings.agents.items()}
-    else:
-        defined = await fleet.agents(context.store)
+    defined = {} if context.nothing_here else await fleet.agents(context.store)
+    if context.local:
+        # The next launch starts a worker with these.
+        defined |= {name: str(agent.get("description", "")) for name, agent in context.settings.agents.items()}
     workers = await worker_statuses(context) if defined else []
     return [
         AgentSummary(name=name, description=text, workers=[each.name for each in workers if name in each.agents])

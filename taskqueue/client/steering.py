@@ -28,7 +28,10 @@ async def look_up(context: Context, task_id: str, message_id: str) -> Receipt:
     state = await tasks.receipt_state(context.store, task_id, valid_text(message_id))
     if state is None:
         raise InvalidInput(f"Task {task_id} was sent no message with the id {message_id!r}.")
-    return Receipt(message_id=message_id, state=state, reason=_NOT_TAKEN if state == "undelivered" else None)
+    reason = None
+    if state == "undelivered":
+        reason = _NOT_TAKEN if (await context.view(task_id)).record.get("steerable") else _REASONS["not_steerable"]
+    return Receipt(message_id=message_id, state=state, reason=reason)
 
 
 async def await_delivery(context: Context, task_id: str, receipt: Receipt, deadline: float | None) -> Receipt:

@@ -79,6 +79,13 @@ def stop(settings: Settings, *, drain: bool = False) -> bool:
     return had_workers or bool(servers)
 
 
+def running_tasks(settings: Settings) -> int:
+    try:
+        return run_blocking(fleet.statistics(_store(settings))).tasks["running"]
+    except TaskQueueError:
+        return 0
+
+
 def _stop_workers(layout: Layout, drain: bool) -> bool:
     workers = daemons.running(layout, "worker")
     for worker in workers:

@@ -162,7 +162,7 @@ def check_options(kind: str, options: Mapping[str, object]) -> dict[str, Any]:
     found = {}
     for name, value in options.items():
         if name not in readers:
-            raise InvalidInput(f"A {kind} task has no option {name!r}. Did you mean {values.nearest(name, readers)!r}?")
+            raise InvalidInput(f"A {kind} task has no option {name!r}. {values.suggestion(name, readers)}")
         if value is not None or name == "timeout":
             found[name] = checked(f"The option {name!r}", readers[name], value)
     return found

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 from taskqueue.errors import InvalidInput
@@ -28,6 +28,14 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     return get_close_matches(word.lower(), list(choices), n=1, cutoff=0)[0]
+
+
+def suggestion(word: str, choices: Collection[str]) -> str:
+    """A near match where there is one; else a guess would mislead, so all the choices."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(word.lower(), list(choices), n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"It takes: {', '.join(choices) or 'none'}."
 
 
 def is_none(value: object) -> bool:

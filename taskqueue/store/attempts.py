@@ -40,7 +40,7 @@ class Control(NamedTuple):
 class Steering(NamedTuple):
     message_id: str
     mode: str
-    """`advisory`, `interrupt` or `eof`."""
+    """`advisory`, `interrupt` or `eof`; or for a command `bytes`, with the text in base64."""
     text: str
     state: str
 

@@ -9,6 +9,7 @@ from taskqueue.text.amounts import Amount, from_fraction, read_count, read_numbe
 from taskqueue.text.patterns import Pattern, PatternTooSlow, compile_pattern
 
 _EXAMPLE = r'{"pattern": "(\\d+) of (\\d+)", "format": "fraction"}'
+_BEFORE_PERCENT = re.compile(r"\)(?:(?: |\\s)[?*+]?)?\\?%")
 _BLOCK_CHARS = 2048
 _BLOCK_SECONDS = 0.01
 _TIMEOUTS_ALLOWED = 3
@@ -28,10 +29,12 @@ def _compile(hint: object) -> tuple[Pattern, str]:
     for key in hint:
         if key not in ("pattern", "format"):
             raise InvalidInput(f"A progress hint has no field {key!r:.50}. Use only pattern and format.")
-    form = "fraction" if hint.get("format") is None else hint["format"]
+    pattern, form = compile_pattern(hint["pattern"]), hint.get("format")
+    if form is None:
+        # A lone number before a percent sign could never be read as a fraction.
+        form = "percent" if pattern.groups == 1 and _BEFORE_PERCENT.search(pattern.pattern) else "fraction"
     if form not in ("fraction", "percent"):
         raise InvalidInput(f"The progress format {form!r:.50} is unknown. Use fraction or percent.")
-    pattern = compile_pattern(hint["pattern"])
     if form == "percent" and pattern.groups != 1:
         raise InvalidInput(
             f"A percent pattern needs one group, around the number, and this has {pattern.groups}. "

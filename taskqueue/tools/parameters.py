@@ -84,9 +84,10 @@ def read_arguments(parameters: Mapping[str, Parameter], required: tuple[str, ...
         raise InvalidInput("The arguments must be one valid JSON object.")
     found = {}
     for name, value in given.items():
+        if name == "description" and "title" in parameters:
+            name = "title"  # The library's name for it, and what other tools teach models to send.
         if name not in parameters:
-            guess = f" Did you mean {values.nearest(str(name)[:100], parameters)!r}?" if parameters else ""
-            raise InvalidInput(f"There is no argument {name!r}.{guess}")
+            raise InvalidInput(f"There is no argument {name!r}. {values.suggestion(str(name)[:100], parameters)}")
         if value is not None and (name in required or value not in ("", [], {})):
             found[name] = values.checked(f"The argument {name!r}", parameters[name].read, value)
     if missing := [name for name in required if name not in found]:

@@ -6,7 +6,7 @@ import json
 import logging
 from collections.abc import AsyncIterator, Sequence
 
-from taskqueue.client import notice_text
+from taskqueue.client import matching, notice_text
 from taskqueue.client.context import Context, deadline_after
 from taskqueue.client.gate import gate_for
 from taskqueue.client.notices import TAIL_BYTES, as_text, notice_of, stored_answer, urgency
@@ -16,7 +16,6 @@ from taskqueue.model.replies import Match
 from taskqueue.model.view import TaskView
 from taskqueue.store import sessions, tasks
 from taskqueue.text.quoting import inline
-from taskqueue.tools import matching
 from taskqueue.tools.answers import TEXT_CHARS, Answer, as_json, brief_status, standing
 from taskqueue.tools.reach import OnProgress, Reach
 from taskqueue.tools.reading import bounded_page

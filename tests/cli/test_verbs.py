@@ -120,3 +120,49 @@ def test_completion_offers_verbs_and_ids(fleet):
     assert "_TASKQUEUE_COMPLETE" in run_cli("completion", "bash", check=0).stdout
     assert complete("taskqueue stat") == ["plain,status"]
     assert complete("taskqueue status bg") == [f"plain,{task_id}"]
+
+
+def test_run_passes_its_input_on_byte_for_byte_or_says_that_it_does_not(tq, fleet):
+    data = bytes(range(256)) * 5000 + b"no newline"
+    fleet.cli("run", "-i", "cat > got", input=data, text=False, check=0)
+    assert (fleet.folder / "got").read_bytes() == data
+    assert "hi bob" in fleet.cli("run", "--pty", "read a; echo hi $a", input="bob\n", check=0).stdout
+    with (fleet.folder / "got").open() as file:
+        assert "Add -i" in fleet.cli("run", "wc -c", stdin=file, check=0).stderr
+    assert fleet.cli("run", "true", input="", check=0).stderr == ""
+
+
+def test_run_fills_a_gap_from_a_log_on_this_machine_and_else_reports_it(tq, fleet):
+    small, whole = {"TASKQUEUE_OUTPUT_MAX_BYTES": "4KiB"}, "".join(f"{n}\n" for n in range(1, 100_001))
+    task_id = fleet.cli("run", "-d", "--key", "k", "seq 100000", env=small).stdout.strip()
+    status = tq.get(task_id).wait()
+    assert status["dropped_bytes"] > 0
+    assert fleet.cli("run", "--key", "k", "true", check=0).stdout == whole
+    os.unlink(status["log_path"])
+    gapped = fleet.cli("run", "--key", "k", "true", check=0)
+    assert ("bytes dropped" in gapped.stdout, "--log" in gapped.stderr) == (True, True)
+
+
+def test_a_run_that_is_terminated_names_the_task_that_it_leaves(tq, fleet):
+    with in_background(fleet, "run", "echo started; sleep 300") as run:
+        run.stdout.readline()
+        run.terminate()
+        (status,) = tq.list()
+        assert (status["task_id"] in run.stderr.read(), run.wait(), status["status"]) == (True, 143, "running")
+
+
+def test_a_pattern_is_awaited_in_several_tasks(tq, fleet):
+    up, also, silent = (tq.shell(f"echo {word}; sleep 300").task_id for word in ("up", "up", "down"))
+    assert fleet.cli("wait", up, also, "--for", "up", check=0).stdout == f"{up} up\n{also} up\n"
+    assert fleet.cli_json("wait", silent, up, "--any", "--for", "up", check=0)["task_id"] == up
+    assert silent in fleet.cli("wait", up, silent, "--for", "up", "--timeout", "0.2", check=75).stderr
+
+
+def test_likely_slips_are_understood_or_explained(tq, fleet):
+    for hint in (r"(\d+)%", r'{"pattern": "at (\\d+)", "format": "percent"}'):
+        assert fleet.cli_json("run", "--progress", hint, "echo at 30%")["progress"]["fraction"] == 0.3
+    assert "options before" in fleet.cli("run", "echo hi", "-d", check=125).stderr
+    assert "empty" in fleet.cli("run", "--url", "", "true", check=125).stderr
+    finished = tq.list()[0]["task_id"]
+    fleet.cli("remove", finished, tq.shell("sleep 300").task_id, check=125)
+    assert tq.get(finished).status()["status"] == "completed"

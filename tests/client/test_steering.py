@@ -29,8 +29,9 @@ def test_messages_arrive_in_order_even_those_sent_while_queued(fleet):
 
 
 def test_a_message_that_cannot_arrive_says_so(tq):
-    plain = tq.shell("sleep 60").steer("hello")
-    assert plain.state == "undelivered"
+    task = tq.shell("sleep 60")
+    plain = task.steer("hello")
+    assert (plain.state, task.receipt(plain.message_id)) == ("undelivered", plain)
     assert "interactive" in plain.reason
 
     never_started = tq.shell("cat", interactive=True, queue="unserved")

@@ -17,6 +17,8 @@ def command(drain: bool, as_json: bool) -> None:
     settings = common.settings()
     if settings.url:
         raise InvalidInput("`down` is for local mode, but a url is set. Unset it, or use `taskqueue drain`.")
+    if not drain and (running := instance.running_tasks(settings)):
+        common.say(f"Stopping {running} running task{'s' * (running > 1)}; --drain would let them finish.")
     stopped = instance.stop(settings, drain=drain)
     if as_json:
         common.print_json({"home": str(settings.home), "stopped": stopped})

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from taskqueue.cli import common
+from taskqueue.cli import common, relaying
 from taskqueue.cli.attaching import after_launch
 from taskqueue.cli.launch_options import for_the_library, launch_options
 
@@ -20,8 +20,11 @@ def command(words: tuple[str, ...], detach: bool, as_json: bool, **given: Any) -
 
     One word is a shell string; several are a program and its arguments. Ctrl-C cancels the task.
     """
+    if len(words) > 1 and " " in words[0] and not os.path.exists(words[0]):
+        raise click.UsageError("A shell string must be the only word of the command, with options before it.")
     tq = common.client()
     task = tq.shell(words[0] if len(words) == 1 else words, **for_the_library(tq, given))
-    # A terminal task takes typing; from a script, only -i ties its input to ours.
-    forward_input = given["interactive"] or (given["pty"] and os.isatty(0))
+    forward_input = given["interactive"] or (given["pty"] and (os.isatty(0) or relaying.input_is_redirected()))
+    if not forward_input and not detach and relaying.input_is_waiting():
+        common.say("The task's stdin is empty. Add -i to pass it yours.")
     return after_launch(task, detach=detach, as_json=as_json, forward_input=forward_input)

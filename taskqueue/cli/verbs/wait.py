@@ -2,19 +2,23 @@ import click
 
 from taskqueue.cli import common, exit_codes
 from taskqueue.cli.footer import Footer
+from taskqueue.cli.launch_options import hint_from
 from taskqueue.cli.tables import print_tasks
-from taskqueue.client.blocking import TaskHandle
-from taskqueue.errors import TaskError
+from taskqueue.client.blocking import Client
+from taskqueue.client.context import deadline_after
+from taskqueue.client.matching import matches
+from taskqueue.model.status import ending_sentence
+from taskqueue.store.link import run_blocking
 
 
 @common.verb("wait", "taskqueue wait bg_3f9a bg_77c0 --any\ntaskqueue wait bg_3f9a --for 'Listening on' --timeout 30")
 @common.ids_argument()
 @click.option("--any", "any_one", is_flag=True, help="Return when the first task ends.")
-@click.option("--for", "pattern", metavar="PATTERN", help="Wait for one task's output to match instead.")
+@click.option("--for", "pattern", metavar="PATTERN", help="Wait for their output to match instead.")
 @click.option("--offset", type=click.IntRange(0), default=0, metavar="N", help="With --for, search from this byte.")
 @click.option("--timeout", metavar="T", help="Give up after this long, with exit code 75.")
 @click.option("--progress", metavar="PATTERN", help="Where the tasks' output shows progress.")
-@click.option("--progress-format", type=click.Choice(["fraction", "percent"]), default="fraction")
+@click.option("--progress-format", type=click.Choice(["fraction", "percent"]))
 @common.json_option
 def command(
     task_ids: tuple[str, ...],
@@ -23,7 +27,7 @@ def command(
     offset: int,
     timeout: str | None,
     progress: str | None,
-    progress_format: str,
+    progress_format: str | None,
     as_json: bool,
 ) -> int:
     """Wait for tasks to end, or for a line of output.
@@ -32,14 +36,11 @@ def command(
     """
     tq = common.client()
     ids = [common.full_id(tq, written) for written in task_ids]
-    if pattern is not None and len(ids) > 1:
-        raise click.UsageError("--for takes one task.")
     for task_id in ids if progress is not None else []:
-        tq.get(task_id).set_progress_hint({"pattern": progress or "", "format": progress_format})
-    footer = Footer(common.context_of(tq), ids)
+        tq.get(task_id).set_progress_hint(hint_from(progress or "", progress_format))
     if pattern is not None:
-        return _wait_for_pattern(tq.get(ids[0]), pattern, timeout, offset, as_json, footer)
-    with footer:
+        return _wait_for_pattern(tq, [tq.get(each).task_id for each in ids], pattern, offset, any_one, timeout, as_json)
+    with Footer(common.context_of(tq), ids):
         waited = tq.wait(ids, "any" if any_one else "all", timeout)
     common.print_json(waited) if as_json else print_tasks(waited.done + waited.pending)
     if waited.pending and not (any_one and waited.done):
@@ -49,13 +50,22 @@ def command(
 
 
 def _wait_for_pattern(
-    task: TaskHandle, pattern: str, timeout: str | None, offset: int, as_json: bool, footer: Footer
+    tq: Client, ids: list[str], pattern: str, offset: int, any_one: bool, timeout: str | None, as_json: bool
 ) -> int:
-    try:
-        with footer:
-            match = task.wait_for(pattern, timeout, offset)
-    except TaskError as error:
-        common.say(str(error))
-        return exit_codes.FAILED
-    common.print_json(match) if as_json else click.echo(match.line)
-    return 0
+    context, deadline = common.context_of(tq), deadline_after(timeout)
+    with Footer(context, ids):
+        found = run_blocking(matches(context, ids, pattern, offset, any_one, deadline))
+    for task_id, match in found.items():
+        if as_json:
+            common.print_json({"task_id": task_id, **match})
+        else:
+            click.echo(match.line if len(ids) == 1 else f"{task_id} {match.line}")
+    unmatched = [] if any_one and found else [task_id for task_id in ids if task_id not in found]
+    looked = tq.wait(unmatched, timeout=0)
+    for status in looked.done:
+        common.say(f"{ending_sentence(status)} Its output does not match {pattern!r}.")
+    for status in looked.pending:
+        common.say(f"Task {status['task_id']} has not printed {pattern!r} yet. It carries on.")
+    if looked.pending and (any_one or not looked.done):
+        return exit_codes.STILL_GOING
+    return exit_codes.FAILED if looked.done else 0

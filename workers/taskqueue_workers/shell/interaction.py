@@ -1,6 +1,7 @@
 """Steering an interactive command, and noticing when it waits for input."""
 
 import asyncio
+import base64
 import os
 import platform
 import signal
@@ -55,6 +56,8 @@ class Interaction:
                 return await streams.write_input(_END_OF_INPUT)
             streams.close_input()
             return True
+        if message.mode == "bytes":
+            return await streams.write_input(streams.as_typed(base64.b64decode(message.text)))
         if message.mode == "interrupt" and not streams.interrupt_foreground(signal.SIGINT):
             self._tree.signal_group(signal.SIGINT)
         line = (message.text.removesuffix("\n") + "\n").encode()
