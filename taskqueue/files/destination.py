@@ -140,7 +140,7 @@ class UsersFolder(NewFolder):
     def _in_the_way(self, paths: Sequence[str]) -> InvalidInput:
         more = f" and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else ""
         return InvalidInput(
-            f"The download would replace {', '.join(map(repr, paths[:_MOST_NAMED]))}{more} in {self.root}. "
+            f"The download would replace {', '.join(map(repr, paths[:_MOST_NAMED]))}{more} in {self.root!r}. "
             "Choose another folder, or allow it with overwrite (--overwrite)."
         )
 

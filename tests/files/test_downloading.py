@@ -50,7 +50,7 @@ def test_a_download_replaces_nothing_unasked_and_trusts_only_hashes(tq, fleet, t
     task = tq.shell("mkdir d; echo new | tee a d/b d/c; head -c 3000000 /dev/urandom > z", artifacts=["a", "d", "z"])
     task.wait(30)
     out = make(tmp_path / "out", {"d/b": "old\n"})
-    with pytest.raises(InvalidInput, match=r"would replace 'd/b'.*--overwrite"):
+    with pytest.raises(InvalidInput, match=r"would replace 'd/b' in '.*'\. Choose.*--overwrite"):
         task.download(out)
     assert set(picture(out)) == {"d", "d/b"}
 

@@ -4,7 +4,7 @@
         fleet.worker(toml=model.agent("helper", tools=["files"]))
 
 A script takes a `Request` and gives the reply: one piece or a list of them, streamed in order.
-A piece is text, a `Call`, a `Gate` to wait at, or `BREAK`. A `Refusal` is a whole reply.
+A piece is text, a `Call`, a `Gate` to wait at, or `BREAK`. A `Refusal` or a `Raw` is a whole reply.
 """
 
 import contextlib
@@ -36,6 +36,22 @@ class Refusal:
     def __init__(self, status, message="Refused.", **headers):
         self.status, self.message = status, message
         self.headers = {name.replace("_", "-"): str(value) for name, value in headers.items()}
+
+
+class Raw:
+    """A body that is sent as it is, whatever was asked for."""
+
+    def __init__(self, body, **headers):
+        self.body = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.headers = {name.replace("_", "-"): value for name, value in headers.items()}
+
+    @classmethod
+    def events(cls, *events):
+        def encode(event):
+            name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
+            return f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
+
+        return cls(b"".join(map(encode, events)), content_type="text/event-stream")
 
 
 class Gate:
@@ -118,6 +134,8 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             if isinstance(reply, Refusal):
                 self._send_json(reply.status, {"error": {"message": reply.message, "type": "error"}}, reply.headers)
+            elif isinstance(reply, Raw):
+                self._send(200, reply.body, reply.headers)
             else:
                 pieces = [reply] if isinstance(reply, str) or not hasattr(reply, "__iter__") else reply
                 (self._stream if request.body.get("stream") else self._send_whole)(request, pieces)
@@ -125,9 +143,11 @@ class _Handler(BaseHTTPRequestHandler):
             request.hung_up = self.close_connection = True
 
     def _send_json(self, status, body, headers):
-        data = json.dumps(body).encode()
+        self._send(status, json.dumps(body).encode(), headers | {"Content-Type": "application/json"})
+
+    def _send(self, status, data, headers):
         self.send_response(status)
-        for name, value in (headers | {"Content-Type": "application/json", "Content-Length": len(data)}).items():
+        for name, value in (headers | {"Content-Length": len(data)}).items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(data)

@@ -22,7 +22,7 @@ def test_agents_go_on_elsewhere_and_repeat_only_the_step_in_flight(sample_fleet,
         "In a tool": in_turn([launch("b"), Call("block_until", path=str(tool))], conclude),
         "Waiting": in_turn(launch("c"), conclude),
     }
-    model.script = lambda request: scripts[request.prompt](request)
+    model.script, model.call_id = lambda request: scripts[request.prompt](request), "same"
     toml = model.agent("lead", tools=["background", "sample_tools:toolset"])
     toml += agent_table("listen", import_="sample_functions:listen")
     fleet.worker("plain", queues="elsewhere")

@@ -288,7 +288,7 @@ def test_rate_limits_and_server_errors_are_retried_honouring_retry_after(tq, mod
         ("keyed", Refusal(429, retry_after=3600), 1, "Resume the task in 3600 s"),
         ("keyed", ["Half an", BREAK], 1, "broke before its reply was complete"),
         ("keyed", ["Half an", CUT], 1, "broke before its reply was complete"),
-        ("keyless", "Unused", 0, "SAMPLE_UNSET, which is not set"),
+        ("keyless", "Unused", 0, "SAMPLE_UNSET, which is not set. Set it in the worker's environment"),
         ("unreachable", "Unused", 0, "Cannot connect to the model scripted. Check base_url"),
     ],
 )

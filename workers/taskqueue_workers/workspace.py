@@ -6,6 +6,7 @@ import os
 import time
 import weakref
 from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from taskqueue.errors import TaskQueueError, Unavailable
@@ -20,13 +21,14 @@ from taskqueue.files.snapshot import Snapshot
 from taskqueue.files.storage import storage_for
 from taskqueue.files.transfer import Abandoned, Transfer
 from taskqueue.model.outcome import Outcome
+from taskqueue.store import tasks
 from taskqueue.store.blocking_link import BlockingLink
 from taskqueue.store.link import run_blocking
 from taskqueue.store.store import Store
 from taskqueue.text.plain import one_line, valid_text
 from taskqueue_workers.attempt import Attempt
-from taskqueue_workers.copies import copy_folder, remove_copy
-from taskqueue_workers.station import Station
+from taskqueue_workers.copies import COPY_IN_USE, copy_folder, remove_copy
+from taskqueue_workers.station import Station, persist
 from taskqueue_workers.threads import in_thread
 
 T = TypeVar("T")
@@ -48,7 +50,7 @@ class Workspaces:
         self._by_tree: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     async def run(self, attempt: Attempt, runner: Callable[[Attempt], Awaitable[Outcome]]) -> Outcome:
-        if "inputs" in attempt.record["files"] and (failure := await self._unpack(attempt)):
+        if "inputs" in attempt.record["files"] and (failure := await self._provide_copy(attempt)):
             return failure
         try:
             return await runner(attempt)
@@ -56,10 +58,32 @@ class Workspaces:
             if attempt.spec.get("artifacts"):
                 attempt.set_live(artifacts=await self._collect(attempt))
 
-    async def _unpack(self, attempt: Attempt) -> Outcome | None:
-        files, folder = attempt.record["files"], copy_folder(self._settings, attempt.task_id, attempt.record["attempt"])
-        attempt.folder = os.path.normpath(folder / attempt.spec.get("cwd_in_inputs", ""))
+    async def _provide_copy(self, attempt: Attempt) -> Outcome | None:
+        """A retried command starts afresh. A subagent goes on, so it keeps its edits and its children's folder."""
+        goes_on = attempt.record["kind"] == "subagent"
+        fresh = copy_folder(self._settings, attempt.task_id, attempt.record["attempt"])
+        kept = await self._copy_in_use(attempt) if goes_on else None
+        attempt.folder = os.path.normpath((kept or fresh) / attempt.spec.get("cwd_in_inputs", ""))
         attempt.set_live(cwd=valid_text(attempt.folder))
+        if not kept:
+            if failure := await self._unpack(attempt, fresh):
+                return failure
+            if goes_on and not await attempt.put_data({COPY_IN_USE: fresh.name.encode()}):
+                attempt.disown()
+        return attempt.stopped_outcome() if attempt.stop_reason else None
+
+    async def _copy_in_use(self, attempt: Attempt) -> Path | None:
+        """Never one that was half unpacked, or that an attempt on another disk has since left behind."""
+        if attempt.record["attempt"] == 1:
+            return None
+        (name,) = await persist(lambda: tasks.read_data(attempt.station.bulk_store, attempt.task_id, COPY_IN_USE))
+        earlier = (copy_folder(self._settings, attempt.task_id, each) for each in range(1, attempt.record["attempt"]))
+        folder = next((each for each in earlier if each.name.encode() == name), None)
+        on_this_disk = await in_thread(lambda: folder is not None and os.path.isdir(folder))
+        return folder if on_this_disk else None
+
+    async def _unpack(self, attempt: Attempt, folder: Path) -> Outcome | None:
+        files = attempt.record["files"]
 
         def unpack(transfer: Transfer) -> None:
             storage = storage_for(files["place"], self._settings)

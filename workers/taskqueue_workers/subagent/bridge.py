@@ -60,6 +60,10 @@ class Bridge:
         self.env = environment_for(attempt)
         self.keys: Mapping[str, str] = {**os.environ, **self.env} if attempt.station.local else os.environ
         """Where providers' keys are looked up. In local mode the caller's are newer than the worker's."""
+        self.keys_come_from = (
+            "the environment that you launch the task from" if attempt.station.local else "the worker's environment"
+        )
+        self.has_inputs = "inputs" in attempt.record.get("files", ())
         self.client = client_for(attempt) if "background" in definition.tools else None
         self.secrets = Secrets(self.keys)
         tables = attempt.station.settings.agents.values()
@@ -94,6 +98,9 @@ class Bridge:
     def report_progress(self, **reading: float | None) -> None:
         with self._news():
             self._readings = (self._readings or {}) | reading
+
+    def detect_no_progress(self) -> None:
+        self._post(self._attempt.progress.stop_detecting)
 
     def wait_on(self, what: str | None) -> None:
         self._post(partial(self._show_wait, what, 0))

@@ -7,6 +7,7 @@ from, so what follows an interrupt, a lost worker or `resume` is the same: a new
 
 import asyncio
 import contextlib
+import itertools
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -20,12 +21,14 @@ from pydantic_ai.messages import (
     ModelRequestPart,
     ModelResponse,
     TextPart,
+    ThinkingPart,
     UserPromptPart,
     repair_messages,
 )
 
 from taskqueue.client.inbox import AsyncBatch, next_batch
 from taskqueue.model.conversation import Bookmark
+from taskqueue_workers.copies import COPY_IN_USE
 from taskqueue_workers.subagent.bridge import AgentFailure, Bridge, Interrupted
 from taskqueue_workers.subagent.journal import Journal
 from taskqueue_workers.subagent.json_data import as_json_data
@@ -33,6 +36,11 @@ from taskqueue_workers.subagent.narration import Narrator
 
 _Run = AgentRun[Any, Any]
 _CHARS_PER_TOKEN = 4
+_FOLDER_RESET = (
+    "Your folder was reset: it is not the copy that you worked in earlier in this conversation. "
+    "Changes that you or your tasks made there are not in it. Check the files, and redo what is missing."
+)
+_ANSWER_NOW = "None of your tasks is still running. Give your answer."
 
 
 class Conversation:
@@ -45,6 +53,10 @@ class Conversation:
         """Until it is in `_messages`."""
         self._answered = False
         self._answer: object = None
+        self._answer_owed = False
+        """The last turn ended in silence, to wait for children."""
+        self._copy: str | None = None
+        self._copy_known: str | None = None
         self._steered = 0
         self._unacknowledged: AsyncBatch | None = None
         self._tokens_counted = (0, 0)
@@ -62,8 +74,11 @@ class Conversation:
 
     async def _restore(self) -> None:
         bridge = self._bridge
+        if bridge.has_inputs:
+            (name,) = await bridge.load(bridge.task_id, COPY_IN_USE)
+            self._copy = name.decode() if name else None
         if saved := await self._journal.read(bridge.task_id):
-            bookmark, self._messages, self._answer = saved
+            bookmark, self._messages, self._answer, _ = saved
             self._steered, self.step = bookmark["steered"], bookmark.get("step", 0)
             self._prompt, self._answered = None, bookmark.get("answered", False)
             self._narrator.note("resumed", f"from the checkpoint of attempt {bridge.attempt_number - 1}")
@@ -72,9 +87,10 @@ class Conversation:
                 problem = f"Task {bridge.resumes} saved no conversation, or has been removed, so it cannot be resumed."
                 raise AgentFailure(f"{problem} Launch the agent anew.", "spawn_failed")
             self._messages = repair_messages(saved.messages)
+        self._copy_known = (saved and saved.copy) or self._copy
 
     async def _take_turn(self, agent: Any, options: Mapping[str, Any], streams: bool) -> None:
-        self._tokens_counted = (0, 0)
+        self._tokens_counted, self._answer_owed = (0, 0), False
         async with agent.iter(self._prompt, message_history=self._messages, **options) as run:
             node = run.next_node
             while run.result is None:
@@ -82,12 +98,21 @@ class Conversation:
                     node = await self._ask_model(run, node, streams)
                 elif Agent.is_call_tools_node(node) and node.model_response.tool_calls:
                     node = await self._call_tools(run, node)
+                elif Agent.is_call_tools_node(node) and _is_silent(node.model_response) and await self._expects_news():
+                    break
                 else:
                     node = await run.next(node)
-        self._messages, self._answered = run.result.all_messages(), True
-        self._answer = as_json_data(run.result.output, "answer")
+        self._messages, self._answered, self._answer_owed = list(run.all_messages()), True, run.result is None
+        if run.result is not None:
+            self._answer = as_json_data(run.result.output, "answer")
         await self._save()
         await self._count_tokens(run)
+
+    async def _expects_news(self) -> bool:
+        if not self._bridge.client:
+            return False
+        batch = await self._bridge.client.notifications(0)
+        return bool(batch or batch.outstanding)
 
     async def _ask_model(self, run: _Run, node: Any, streams: bool) -> Any:
         bridge, narrator = self._bridge, self._narrator
@@ -129,6 +154,7 @@ class Conversation:
 
     async def _call_tools(self, run: _Run, node: Any) -> Any:
         bridge = self._bridge
+        _make_call_ids_unique(node.model_response)
         self._messages = list(run.all_messages())
         await self._save()
         await self._count_tokens(run)
@@ -152,6 +178,10 @@ class Conversation:
     async def _news(self) -> list[ModelRequestPart]:
         """What has not been heard yet. It counts as delivered once it has been saved."""
         bridge, texts = self._bridge, []
+        if self._copy_known != self._copy:
+            self._copy_known = self._copy
+            texts.append(_FOLDER_RESET)
+            self._narrator.note("folder", "reset: earlier changes are not in it")
         if bridge.client and not self._unacknowledged and (batch := await bridge.client.notifications(0)):
             self._unacknowledged = batch
             texts.append(batch.text)
@@ -175,6 +205,8 @@ class Conversation:
                 return news
             if waits:
                 await self._park()
+            elif self._answer_owed:
+                return [UserPromptPart(_ANSWER_NOW)]
             elif not await bridge.call(partial(bridge.mailbox.after, self._steered, seal=True)):
                 return []
 
@@ -195,8 +227,9 @@ class Conversation:
                 wait.cancel()
 
     async def _save(self) -> None:
-        bookmark = Bookmark(steered=self._steered, step=self.step, answered=self._answered)
-        await self._journal.write(bookmark, self._messages, self._answer if self._answered else None)
+        answered = self._answered and not self._answer_owed
+        bookmark = Bookmark(steered=self._steered, step=self.step, answered=answered)
+        await self._journal.write(bookmark, self._messages, self._answer if answered else None, self._copy_known)
         self._bridge.mark_delivered(self._steered)
         if self._unacknowledged:
             await self._unacknowledged.ack()
@@ -213,6 +246,24 @@ class Conversation:
     async def _estimate_tokens(self, reply: ModelResponse) -> None:
         """For a reply whose usage was not reported, so that a budget of tokens holds all the same."""
         await self._bridge.spend(input_tokens=_tokens_in(self._messages), output_tokens=_tokens_in([reply]))
+
+
+def _make_call_ids_unique(reply: ModelResponse) -> None:
+    """In place and before the checkpoint, so a retry repeats each call under the id that it had."""
+    given, seen = {call.tool_call_id for call in reply.tool_calls}, set()
+    for call in reply.tool_calls:
+        if call.tool_call_id in seen:
+            numbered = (f"{call.tool_call_id[:32]}_{number}" for number in itertools.count(2))
+            call.tool_call_id = next(each for each in numbered if each not in given and each not in seen)
+        seen.add(call.tool_call_id)
+
+
+def _is_silent(reply: ModelResponse) -> bool:
+    """By the model's own choice, not because it was cut off."""
+    return reply.finish_reason not in ("length", "content_filter") and all(
+        isinstance(part, ThinkingPart) or (isinstance(part, TextPart) and not part.content.strip())
+        for part in reply.parts
+    )
 
 
 def _tokens_in(messages: Iterable[ModelMessage]) -> int:

@@ -42,7 +42,7 @@ def file_toolset(folder: Path, secrets: Secrets) -> FunctionToolset[Any]:
     files = Files(folder)
     tools = [answering(files.list_files), answering(files.search_files), answering(files.read_file)]
     # A model that gets an argument's type wrong is told, and may try again.
-    return FunctionToolset(tools, max_retries=5)
+    return FunctionToolset(tools, max_retries=10)
 
 
 class Files:

@@ -14,6 +14,7 @@ from taskqueue.text.plain import valid_text
 from taskqueue_workers.subagent.bridge import AgentFailure, Bridge
 
 _AT_ONCE = 200
+_COPY_KNOWN = "copy_known"
 # The errors of a request that was tried again may quote its key.
 _NOT_STORED: Any = {0: {"failed_attempts"}}
 
@@ -22,6 +23,8 @@ class Saved(NamedTuple):
     bookmark: Bookmark
     messages: list[ModelMessage]
     answer: object
+    copy: str | None
+    """The copy of the inputs that the model believes it is working in."""
 
 
 class Journal:
@@ -30,7 +33,7 @@ class Journal:
         self._fingerprints: list[int] = []
 
     async def read(self, task_id: str) -> Saved | None:
-        written, answer = await self._bridge.load(task_id, BOOKMARK, ANSWER)
+        written, answer, copy = await self._bridge.load(task_id, BOOKMARK, ANSWER, _COPY_KNOWN)
         bookmark: Bookmark = json.loads(written or "{}")
         names = [message_name(index) for index in range(bookmark.get("messages", 0))]
         stored: list[Any] = []
@@ -45,9 +48,11 @@ class Journal:
             raise AgentFailure(f"{problem} Give all workers the same release of it.") from None
         if task_id == self._bridge.task_id:
             self._fingerprints = list(map(hash, stored))
-        return Saved(bookmark, messages, json.loads(answer or "null"))
+        return Saved(bookmark, messages, json.loads(answer or "null"), json.loads(copy or "null"))
 
-    async def write(self, bookmark: Bookmark, messages: Sequence[ModelMessage], answer: object = None) -> None:
+    async def write(
+        self, bookmark: Bookmark, messages: Sequence[ModelMessage], answer: object, copy: str | None
+    ) -> None:
         """Sends only the messages that are new or have changed."""
         changed, fingerprints = [], []
         for index, message in enumerate(messages):
@@ -58,7 +63,7 @@ class Journal:
         while len(changed) > _AT_ONCE:
             await self._bridge.save(dict(changed[-_AT_ONCE:]))
             del changed[-_AT_ONCE:]
-        last = {BOOKMARK: bookmark | {"messages": len(messages)}, ANSWER: answer}
+        last = {BOOKMARK: bookmark | {"messages": len(messages)}, ANSWER: answer, _COPY_KNOWN: copy}
         await self._bridge.save(dict(changed) | {name: json.dumps(value).encode() for name, value in last.items()})
         self._fingerprints = fingerprints
 

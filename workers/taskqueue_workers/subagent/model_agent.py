@@ -24,12 +24,14 @@ from taskqueue_workers.subagent.threads import DaemonThreads
 
 _NO_LIMITS = UsageLimits(request_limit=None)
 """Budgets are counted in Redis, across attempts."""
+_SECOND_CHANCES = 10
+"""After a bad call of one tool, or an empty reply. An imported `Agent` keeps its own limits."""
 
 
 def load_model_agent(definition: Definition, imported: Any) -> InProcessAgent:
     if imported is not None:
         definition.require_kind("Pydantic AI")
-    agent = Agent(name=definition.name) if imported is None else imported
+    agent = Agent(name=definition.name, retries=_SECOND_CHANCES) if imported is None else imported
     source = providers.source_of(definition, agent.model)
     own_toolsets = [_toolset(definition, path) for path in definition.imported_tools]
     shares_loop = definition.shared_loop
@@ -37,6 +39,7 @@ def load_model_agent(definition: Definition, imported: Any) -> InProcessAgent:
         shares_loop = source.bound_to_a_loop or any(map(_bound_to_a_loop, [*agent.toolsets, *own_toolsets]))
 
     async def run(bridge: Bridge) -> object:
+        bridge.detect_no_progress()
         narrator, toolsets = Narrator(bridge), list(own_toolsets)
         conversation = Conversation(bridge, narrator)
         if "files" in definition.tools:
@@ -59,7 +62,7 @@ def load_model_agent(definition: Definition, imported: Any) -> InProcessAgent:
                     agent, options, definition.stream and providers.streams(model or agent.model)
                 )
         except (AgentRunError, UserError) as error:
-            raise AgentFailure(explain(error, definition)) from None
+            raise AgentFailure(explain(error, definition, bridge.keys_come_from)) from None
         finally:
             with contextlib.suppress(asyncio.CancelledError):
                 narrator.end_line()

@@ -1,5 +1,6 @@
 """Which of a provider's failures are tried again, and what the others are called."""
 
+import re
 from typing import Any
 
 from pydantic_ai import exceptions
@@ -12,6 +13,8 @@ from taskqueue_workers.subagent.narration import Narrator
 
 _LONGEST_PAUSE_SECONDS = 300
 """A longer Retry-After ends the task instead."""
+_OUT_OF_CHANCES = re.compile(r".*(exceeded max retries count of \d+|Exceeded maximum output retries \(\d+\))")
+"""Leaves out Pydantic AI's advice to raise the limit, which a settings file cannot do."""
 
 
 def retrying(retries: int, narrator: Narrator) -> RetryOnModelErrors[Any]:
@@ -35,9 +38,13 @@ def retrying(retries: int, narrator: Narrator) -> RetryOnModelErrors[Any]:
     )
 
 
-def explain(error: Exception, definition: Definition) -> str:
+def explain(error: Exception, definition: Definition, keys_come_from: str) -> str:
     """Keys are not hidden yet, so nothing here may cut the provider's words short."""
     if not isinstance(error, ModelAPIError):
+        if definition.model and (cause := _OUT_OF_CHANCES.match(str(error))):
+            remedy = "Use a more capable model, or give it a simpler job."
+            problem = f"The model of the agent {definition.name} keeps sending replies that cannot be used."
+            return f"{problem} {remedy} ({cause[0]})"
         return f"The agent {definition.name} failed: {error}"
     model = f"the model {one_line(error.model_name, 100)}"
     if isinstance(error, ModelConnectionError):
@@ -49,8 +56,9 @@ def explain(error: Exception, definition: Definition) -> str:
         return f"The provider of {model} reported an error: {error}"
     status = error.status_code
     if status in (401, 403):
-        where = f" in {definition.api_key_env}" if definition.api_key_env else ", or set api_key_env"
-        problem = f"The provider refused the key for {model}. Check the worker's key{where}."
+        where = f" in {definition.api_key_env}" if definition.api_key_env else ""
+        otherwise = "" if definition.api_key_env else ", or set api_key_env"
+        problem = f"The provider refused the key for {model}. Check the key{where}, in {keys_come_from}{otherwise}."
     elif status == 404 or isinstance(error, exceptions.ModelNotFoundError):
         problem = f"The provider does not know {model}. Check `model` and `base_url` of the agent {definition.name}."
     elif isinstance(error, exceptions.ModelContextWindowExceededError):

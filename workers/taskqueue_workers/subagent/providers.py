@@ -19,6 +19,7 @@ from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 
 from taskqueue_workers.subagent.bridge import AgentFailure, Bridge
 from taskqueue_workers.subagent.definitions import Definition
+from taskqueue_workers.subagent.replies import guard
 
 _Make = Callable[[Bridge, httpx2.AsyncClient], Model]
 # A slow model is no fault: the task shows as quiet, and its own timeout ends it.
@@ -38,7 +39,18 @@ def source_of(definition: Definition, agents_own: Model | str | None) -> Source:
         return _fresh(_hosted(definition, name))
     if isinstance(agents_own, Model) and can_be_copied(agents_own):
         return _fresh(lambda bridge, http: _copy_of(agents_own, bridge, http))
+    _guard_own_clients(agents_own)
     return Source(lambda _: contextlib.nullcontext(), not isinstance(agents_own, FunctionModel | TestModel))
+
+
+def _guard_own_clients(model: object) -> None:
+    """Looks inside fallback and wrapper models too."""
+    held = getattr(model, "__dict__", {})
+    for inner in [*held.get("models", ()), *filter(None, [held.get("wrapped")])]:
+        _guard_own_clients(inner)
+    sdk = getattr(held.get("_provider"), "client", None)
+    if isinstance(http := getattr(sdk, "_client", None), httpx2.AsyncClient):
+        guard(http)
 
 
 def _fresh(make: _Make) -> Source:
@@ -47,7 +59,7 @@ def _fresh(make: _Make) -> Source:
     @contextlib.asynccontextmanager
     async def open_model(bridge: Bridge) -> AsyncIterator[Model]:
         async with httpx2.AsyncClient(verify=certificates, timeout=_TIMEOUT) as http:
-            yield make(bridge, http)
+            yield make(bridge, guard(http))
 
     return Source(open_model)
 
@@ -60,17 +72,13 @@ def _certificates() -> ssl.SSLContext:
 
 def _compatible(definition: Definition, name: str, base_url: str) -> _Make:
     from pydantic_ai.models.openai import OpenAIChatModel
-    from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
-
-    # Otherwise a stream that a proxy cut short would pass for a whole answer.
-    profile = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
 
     def make(bridge: Bridge, http: httpx2.AsyncClient) -> Model:
         password = urlsplit(base_url).password or ""
         bridge.secrets.add(password, unquote(password))
         provider = OpenAICompatibleProvider(
-            "openai-compatible", base_url=base_url, api_key=_key(definition, bridge), http_client=http, profile=profile
+            "openai-compatible", base_url=base_url, api_key=_key(definition, bridge), http_client=http
         )
         return OpenAIChatModel(name, provider=provider)
 
@@ -109,7 +117,7 @@ def _key(definition: Definition, bridge: Bridge) -> str | None:
         # Not named unless it looks like a name: a key may have been written in its place.
         variable = definition.api_key_env if definition.api_key_env.isupper() else "that api_key_env names"
         problem = f"The agent {definition.name} needs a key in the variable {variable}, which is not set."
-        raise AgentFailure(f"{problem} Set it in the worker's environment.", "spawn_failed")
+        raise AgentFailure(f"{problem} Set it in {bridge.keys_come_from}.", "spawn_failed")
     bridge.secrets.add(key)
     return key
 
