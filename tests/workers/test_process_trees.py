@@ -12,13 +12,22 @@ from tests.harness.waiting import alive, pid_in, until, until_status
 
 # What macOS has to make do with: no mark in a limit, no pidfd, no list of children.
 PORTABLE = (
-    "import os; del os.pidfd_open\n"
     "from taskqueue_workers.shell import processes as p; p.LINUX = p._MARKS_BY_LIMIT = p.LISTS_CHILDREN = False\n"
     "from taskqueue.cli import main; main()"
 )
+NO_PIDFD_CALLS = (
+    "import os, signal; vars(os).pop('pidfd_open', None); vars(signal).pop('pidfd_send_signal', None)\n"
+    "from taskqueue_workers.shell import processes; assert processes.open_handle(os.getpid())\n"
+    "from taskqueue.cli import main; main()"
+)
+PROGRAMS = {
+    "linux": [TASKQUEUE],
+    "portable": [sys.executable, "-c", PORTABLE],
+    "no-pidfd-calls": [sys.executable, "-c", NO_PIDFD_CALLS],
+}
 
 
-@pytest.mark.parametrize("program", [[TASKQUEUE], [sys.executable, "-c", PORTABLE]], ids=["linux", "portable"])
+@pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
 def test_an_escapee_that_ignores_sigterm_is_dead_before_the_status_says_cancelled(fleet, program):
     """C3"""
     fleet.worker(command=[*program, "worker"])

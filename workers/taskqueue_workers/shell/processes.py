@@ -5,14 +5,16 @@ double forks and `env -i`. Elsewhere, or under a hard limit, the mark is an envi
 """
 
 import contextlib
+import functools
 import os
 import resource
 import signal
 import sys
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _RLIMIT_LOCKS = 10
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
 _VARIABLE = "TASKQUEUE_MARK"
 LINUX = sys.platform == "linux"
 _MARKS_BY_LIMIT = LINUX and resource.getrlimit(_RLIMIT_LOCKS)[1] == resource.RLIM_INFINITY
@@ -128,11 +130,30 @@ def is_still(process: Process) -> bool:
     return now is not None and now.born == process.born
 
 
+def _system_call(number: int, *arguments: int) -> int:
+    """Portable builds of Python, such as conda-forge's, leave out the pidfd calls that the kernel has."""
+    import ctypes
+
+    result: int = _libc().syscall(*map(ctypes.c_long, (number, *arguments)))
+    if result < 0:
+        raise OSError(code := ctypes.get_errno(), os.strerror(code))
+    return result
+
+
+@functools.cache
+def _libc() -> Any:
+    import ctypes
+
+    return ctypes.CDLL(None, use_errno=True)
+
+
 def open_handle(pid: int) -> int | None:
     """A pidfd, where the system has them."""
+    if not LINUX:
+        return None
     try:
-        return os.pidfd_open(pid)
-    except (AttributeError, OSError):
+        return os.pidfd_open(pid) if hasattr(os, "pidfd_open") else _system_call(_PIDFD_OPEN, pid, 0)
+    except (ImportError, OSError):
         return None
 
 
@@ -143,8 +164,10 @@ def send(process: Process, number: int) -> bool:
         if is_still(process):
             if handle is None:
                 os.kill(process.pid, number)
-            else:
+            elif hasattr(signal, "pidfd_send_signal"):
                 signal.pidfd_send_signal(handle, number)
+            else:
+                _system_call(_PIDFD_SEND_SIGNAL, handle, number, 0, 0)
     except ProcessLookupError:
         pass
     except PermissionError:
