@@ -1,6 +1,9 @@
 import os
 import random
+import shutil
 import subprocess
+
+import pytest
 
 from taskqueue.files import artifacts
 from taskqueue.files.inputs import InputScan
@@ -13,6 +16,7 @@ def scan(root, git=False, env=False):
     return {entry.path: entry.detail for entry in entries if entry.kind != "folder"}
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 def test_ignore_files_mean_what_they_mean_to_git(tmp_path):
     folders = ["", "a/", "a/b/", "a/b/a/", "b/", "b/c.log/", "new\nline/", "a b/"]
     make(tmp_path, {folder + name: "" for folder in folders for name in ("x.log", "c", "7y", "#z", "c\n")})
