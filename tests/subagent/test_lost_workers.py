@@ -21,6 +21,7 @@ def test_agents_go_on_elsewhere_and_repeat_only_the_step_in_flight(sample_fleet,
         ),
         "In a tool": in_turn([launch("b"), Call("block_until", path=str(tool))], conclude),
         "Waiting": in_turn(launch("c"), conclude),
+        "Silent": in_turn(launch("d"), lambda request: conclude(request).replace("I will wait.", "")),
     }
     model.script, model.call_id = lambda request: scripts[request.prompt](request), "same"
     toml = model.agent("lead", tools=["background", "sample_tools:toolset"])
@@ -30,17 +31,18 @@ def test_agents_go_on_elsewhere_and_repeat_only_the_step_in_flight(sample_fleet,
 
     with fleet.client() as tq:
         tq.set_limit("held", 0)
-        asking, calling, waiting = (tq.subagent("lead", prompt, retries=1, group="held") for prompt in scripts)
+        asking, calling, waiting, silent = (tq.subagent("lead", prompt, retries=1, group="held") for prompt in scripts)
         asking.steer("before the start")
         tq.set_limit("held", None)
         listening = tq.subagent("listen", "Listen", retries=1)
         for message in ("saved", "save", "unsaved"):
             listening.steer(message, wait=30)
         in_flight.until_reached()
-        until_status(waiting, waiting_on="children")
-        until(lambda: tool.with_suffix(".reached").exists() and runs.exists() and len(runs.read_text().split()) == 3)
+        for task in (waiting, silent):
+            until_status(task, waiting_on="children")
+        until(lambda: tool.with_suffix(".reached").exists() and runs.exists() and len(runs.read_text().split()) == 4)
         unread = asking.steer("before the crash")
-        assert [len(model.requests_for(prompt)) for prompt in scripts] == [3, 1, 2]
+        assert [len(model.requests_for(prompt)) for prompt in scripts] == [3, 1, 2, 2]
 
         first.kill()
         until_status(asking, status="pending")
@@ -49,19 +51,19 @@ def test_agents_go_on_elsewhere_and_repeat_only_the_step_in_flight(sample_fleet,
         tool.touch()
         in_flight.open()
         fleet.worker("second", toml=toml)
-        for task in (asking, calling, waiting):
+        for task in (asking, calling, waiting, silent):
             until_status(task, worker="second", waiting_on="children", status="running")
-        assert [len(model.requests_for(prompt)) for prompt in scripts] == [4, 2, 2]
+        assert [len(model.requests_for(prompt)) for prompt in scripts] == [4, 2, 2, 2]
         go.touch()
 
-        assert [task.result(30) for task in (asking, calling, waiting)] == ["Heard it."] * 3
-        assert [len(model.requests_for(prompt)) for prompt in scripts] == [5, 3, 3]
+        assert [task.result(30) for task in (asking, calling, waiting, silent)] == ["Heard it."] * 4
+        assert [len(model.requests_for(prompt)) for prompt in scripts] == [5, 3, 3, 3]
         repeated = model.requests_for("In a request")[3]
         assert repeated.said == ["In a request", "before the start", "before the crash", "between workers"]
         assert asking.receipt(unread.message_id).state == "delivered"
         assert asking.status()["usage"]["requests"] == 5
-        assert (notes.read_text(), sorted(runs.read_text().split())) == ("once\n", ["a", "b", "c"])
-        for task in (asking, calling, waiting):
+        assert (notes.read_text(), sorted(runs.read_text().split())) == ("once\n", ["a", "b", "c", "d"])
+        for task in (asking, calling, waiting, silent):
             assert [child["status"] for child in tq.list(parent=task)] == ["completed"]
         assert listening.result(30) == ["saved", "save", "unsaved", "done"]
 

@@ -16,8 +16,8 @@ OPENAI_AGENTS = ["lead", "hosted", "triage", "own_client"]
 def crew(module_fleet, module_model):
     model = module_model
     toml = [
-        model.agent("lead", tools=["background", "files", "sample_tools:toolset"]),
-        model.agent("whole", stream=False, tools=["sample_tools:toolset"]),
+        model.agent("lead", tools=["background", "files", "sample_tools:toolset"], model_retries=0),
+        model.agent("whole", stream=False, tools=["sample_tools:toolset"], model_retries=0),
         agent_table("hosted", model="openai-chat:scripted"),
         agent_table("anthropic", model="anthropic:scripted"),
         *(agent_table(name, import_=f"sample_models:{name}") for name in ("triage", "own_client", "on_anthropic")),

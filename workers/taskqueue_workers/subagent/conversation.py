@@ -81,6 +81,8 @@ class Conversation:
             bookmark, self._messages, self._answer, _ = saved
             self._steered, self.step = bookmark["steered"], bookmark.get("step", 0)
             self._prompt, self._answered = None, bookmark.get("answered", False)
+            last = self._messages[-1]
+            self._answer_owed = self._answered and isinstance(last, ModelResponse) and _is_silent(last)
             self._narrator.note("resumed", f"from the checkpoint of attempt {bridge.attempt_number - 1}")
         elif bridge.resumes:
             if not (saved := await self._journal.read(bridge.resumes)):
@@ -227,9 +229,8 @@ class Conversation:
                 wait.cancel()
 
     async def _save(self) -> None:
-        answered = self._answered and not self._answer_owed
-        bookmark = Bookmark(steered=self._steered, step=self.step, answered=answered)
-        await self._journal.write(bookmark, self._messages, self._answer if answered else None, self._copy_known)
+        bookmark = Bookmark(steered=self._steered, step=self.step, answered=self._answered)
+        await self._journal.write(bookmark, self._messages, self._answer if self._answered else None, self._copy_known)
         self._bridge.mark_delivered(self._steered)
         if self._unacknowledged:
             await self._unacknowledged.ack()
