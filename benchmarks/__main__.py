@@ -14,7 +14,7 @@ PARTS = ("peers", "latency", "crowd", "scale", "subagents", "files", "faults", "
 
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
-@click.option("--rounds", default=3, show_default=True, help="Interleaved rounds for the peers.")
+@click.option("--rounds", default=7, show_default=True, help="Interleaved rounds for the peers.")
 @click.option("--only", multiple=True, metavar="NAME", help="Leave out the other contenders.")
 @click.option("--chart", "chart_path", type=click.Path(path_type=Path), help="Draw the peers' figures as SVG.")
 def main(parts: tuple[str, ...], rounds: int, only: tuple[str, ...], chart_path: Path | None) -> None:

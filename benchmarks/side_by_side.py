@@ -1,13 +1,16 @@
-"""The same work for every contender, in interleaved rounds."""
+"""The same work for every contender, taking turns."""
 
+import contextlib
+import os
 import statistics
 import subprocess
 import tempfile
 import time
-from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
+import redis
 
 from benchmarks import contenders
 from benchmarks.contenders import Contender
@@ -15,6 +18,7 @@ from benchmarks.rig import own_processes, peak_rss_mib, pss_mib, redis_server, s
 from tests.harness.waiting import until
 
 LOG_BYTES = 200_000_000
+_SECONDS_EACH = 20
 Table = dict[str, dict[str, float]]
 THROUGHPUT, ROUND_TRIP = "tasks/s", "launch to result, ms"
 LOG_SECONDS, LOG_GROWTH, MEMORY = "200 MB of log, s", "growth, MiB", "200 running, MiB"
@@ -29,7 +33,7 @@ def throughput(contender: Contender) -> float:
 
 def round_trip_ms(contender: Contender) -> float:
     times: list[float] = []
-    while len(times) < 300 and sum(times) < 5:
+    while len(times) < 60 and sum(times) < 0.5:
         times.append(seconds(lambda: contender.result(contender.launch(["true"]))))
     return 1000 * statistics.median(times)
 
@@ -46,9 +50,8 @@ def write_log(path: Path) -> None:
 
 
 def pipe_to_xadd_seconds(log: Path) -> float:
+    os.sync()
     with redis_server() as server:
-        import redis
-
         client = redis.Redis.from_url(server.url)
         began = time.perf_counter()
         with subprocess.Popen(["cat", log], stdout=subprocess.PIPE) as cat:
@@ -67,28 +70,47 @@ def memory_mib(contender: Contender) -> float:
     return pss_mib(own_processes(contender.pid))
 
 
+def log_seconds(contender: Contender, log: Path) -> float:
+    os.sync()  # So that nobody runs while the disk takes another's 200 MB.
+    return seconds(lambda: contender.wait(contender.launch(["cat", str(log)])))
+
+
+def _take_turns(running: dict[str, Contender], work: Callable[[Contender], float], turns: int) -> dict[str, float]:
+    """Medians. Short turns put the machine's drift on all alike; a slow contender gets fewer."""
+    samples: dict[str, list[float]] = {name: [] for name in running}
+    spent = dict.fromkeys(running, 0.0)
+    for _ in range(turns):
+        for name, contender in running.items():
+            if spent[name] < _SECONDS_EACH:
+                began = time.perf_counter()
+                samples[name].append(work(contender))
+                spent[name] += time.perf_counter() - began
+    return {name: statistics.median(found) for name, found in samples.items()}
+
+
 def measure(rounds: int, names: list[str]) -> Table:
     chosen = {name: start for name, start in contenders.installed().items() if not names or name in names}
-    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    with tempfile.TemporaryDirectory() as folder:
-        write_log(log := Path(folder) / "log")
-        for _ in range(rounds):
-            for name, start in chosen.items():
-                with start(8) as contender:
-                    for task in [contender.launch(["true"]) for _ in range(16)]:
-                        contender.wait(task)
-                    samples[name][ROUND_TRIP].append(round_trip_ms(contender))
-                    samples[name][THROUGHPUT].append(throughput(contender))
-                    # RQ's work is done in a process that is gone by the time its memory could be read.
-                    watched = own_processes(contender.pid) if contender.pid and name != "RQ" else []
-                    before, began = peak_rss_mib(watched), time.perf_counter()
-                    contender.wait(contender.launch(["cat", str(log)]))
-                    samples[name][LOG_SECONDS].append(time.perf_counter() - began)
-                    if watched:
-                        samples[name][LOG_GROWTH].append(peak_rss_mib(watched) - before)
-            samples["pipe to XADD"][LOG_SECONDS].append(pipe_to_xadd_seconds(log))
-    for name, start in chosen.items():
-        if name not in ("task-spooler", "subprocess.run"):
-            with start(200) as contender:
-                samples[name][MEMORY].append(memory_mib(contender))
-    return {name: {what: statistics.median(found) for what, found in row.items()} for name, row in samples.items()}
+    columns: Table = {}
+    with contextlib.ExitStack() as stack:
+        running = {name: stack.enter_context(start(8)) for name, start in chosen.items()}
+        for contender in running.values():
+            for task in [contender.launch(["true"]) for _ in range(16)]:
+                contender.wait(task)
+        columns[ROUND_TRIP] = _take_turns(running, round_trip_ms, 5 * rounds)
+        columns[THROUGHPUT] = _take_turns(running, throughput, rounds)
+
+        write_log(log := Path(stack.enter_context(tempfile.TemporaryDirectory())) / "log")
+        # RQ's work is done in a process that is gone by the time its memory could be read.
+        watched = {name: own_processes(each.pid) for name, each in running.items() if each.pid and name != "RQ"}
+        before = {name: peak_rss_mib(processes) for name, processes in watched.items()}
+        for contender in running.values():
+            log_seconds(contender, log)
+        columns[LOG_GROWTH] = {name: peak_rss_mib(processes) - before[name] for name, processes in watched.items()}
+        columns[LOG_SECONDS] = _take_turns(running, lambda contender: log_seconds(contender, log), rounds)
+        columns[LOG_SECONDS]["pipe to XADD"] = statistics.median(pipe_to_xadd_seconds(log) for _ in range(rounds))
+    columns[MEMORY] = {}
+    for name in [name for name, each in running.items() if each.pid]:
+        with chosen[name](200) as contender:
+            columns[MEMORY][name] = memory_mib(contender)
+    rows = columns[LOG_SECONDS]
+    return {name: {what: column[name] for what, column in columns.items() if name in column} for name in rows}

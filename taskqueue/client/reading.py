@@ -13,7 +13,8 @@ from taskqueue.text.terminal import Cleaner, clean, whole_end, whole_start
 
 READ_BYTES = 1024 * 1024
 """The most that one script call reads, so that Redis is never held for long."""
-_SLACK = 4096
+_SLACKS = (64, 4096)
+"""How far a page may stretch. Only a long escape code needs the second."""
 
 
 def gap_marker(dropped: int) -> str:
@@ -36,7 +37,10 @@ async def read_span(context: Context, task_id: str, offset: int, limit: int, att
 
 
 async def read_page(context: Context, task_id: str, offset: int, limit: int, attempt: int | None) -> Page:
-    piece = await read_span(context, task_id, offset, limit + _SLACK, attempt)
+    for slack in _SLACKS:
+        piece = await read_span(context, task_id, offset, limit + slack, attempt)
+        if len(piece.data) < limit + slack or whole_end(piece.data, limit) >= limit:
+            break
     data, dropped = piece.data, max(piece.offset - offset, 0)
     may_grow = not piece.attempt_over and piece.offset + len(data) >= piece.size
     end = whole_end(data, min(limit, len(data)))

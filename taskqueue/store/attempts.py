@@ -9,7 +9,7 @@ from taskqueue.model.view import Record
 from taskqueue.store.store import Store
 from taskqueue.store.tasks import catch_up
 
-CHUNK_BYTES = 16384
+CHUNK_BYTES = 8000
 """The largest stream entry. A page of output reads whole entries, so this bounds its waste."""
 
 

@@ -77,6 +77,9 @@ def test_pages_of_any_size_add_up_to_the_whole(either, fleet):
     small.wait()
     assert "".join(page.text for page in pages(small, 1)) == "😀é\nx\ufffd"
     assert small.output(10_000).text == ""
+    linked = either.shell(r"printf 'a\033]8;;%01000d\007b' 0")
+    linked.wait()
+    assert [page.text for page in pages(linked, 2)] == ["a", "b"]
 
 
 def test_follow_shows_lines_and_prompts_as_they_come(either):

@@ -24,6 +24,8 @@ local function append_output()
   end
   if A.offset ~= size then return size end
 
+  local final_size = size
+  for i = 2, #ARGV do final_size = final_size + #ARGV[i] end
   for i = 2, #ARGV do
     local chunk = ARGV[i]
     if head == size and head < A.head_cap then
@@ -32,7 +34,7 @@ local function append_output()
     else
       if head == size then call('SET', tail, call('GETRANGE', run .. ':head', -TAIL_BYTES, -1)) end
       call('XADD', stream, size + #chunk .. '-0', 'd', chunk)
-      if i == #ARGV or #ARGV[i + 1] < TAIL_BYTES then extend_tail(tail, chunk) end
+      if final_size - size - #chunk < TAIL_BYTES then extend_tail(tail, chunk) end
     end
     size = size + #chunk
   end
