@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from taskqueue.client import following, reading, steering
+from taskqueue.client import following, matching, reading, steering
 from taskqueue.client.context import Context, deadline_after, new_id
 from taskqueue.client.waiting import wait_until_final
 from taskqueue.errors import InvalidInput, TaskError, Unavailable
@@ -101,7 +101,7 @@ class AsyncTaskHandle:
         """The first match in the clean text from `offset`. Raises TaskError if the task ends unmatched."""
         pattern = values.checked("The pattern", values.text, pattern)
         try:
-            match = await following.find(self._context, self.task_id, pattern, _offset(offset), deadline_after(timeout))
+            match = await matching.find(self._context, self.task_id, pattern, _offset(offset), deadline_after(timeout))
         except TimeoutError:
             raise TimeoutError(f"Task {self.task_id} has not printed {pattern!r} yet. It carries on.") from None
         if match is None:

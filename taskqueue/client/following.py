@@ -1,19 +1,16 @@
-"""Following a task's output as it is written, and waiting for a pattern in it."""
+"""Following a task's output as it is written."""
 
 import contextlib
-import copy
 from collections.abc import AsyncGenerator, Callable
 from typing import NamedTuple
 
 from taskqueue.client.context import Context, remaining
 from taskqueue.client.reading import READ_BYTES, gap_marker
 from taskqueue.errors import Unavailable
-from taskqueue.model.replies import Match
 from taskqueue.store import tasks
 from taskqueue.text.terminal import Cleaner, whole_start
 
 _PARTIAL_LINE_SECONDS = 0.05
-_SEARCH_WINDOW = 65536
 
 
 class Chunk(NamedTuple):
@@ -144,40 +141,3 @@ async def follow_text(context: Context, task_id: str, offset: int, attempt: int 
                 yield text
     if text := follower.finish():
         yield text
-
-
-async def find(context: Context, task_id: str, pattern: str, offset: int, deadline: float | None) -> Match | None:
-    """The first match in the clean text from `offset`, or None if the task ends without one."""
-    from taskqueue.text.patterns import compile_pattern
-
-    compiled = compile_pattern(pattern)
-    cleaner, earlier = Cleaner(), ""
-    chunks = follow_chunks(context, task_id, offset, deadline=deadline, limit=2 * _SEARCH_WINDOW)
-    async with contextlib.aclosing(chunks):
-        async for chunk in chunks:
-            if chunk.dropped or chunk.new_attempt:
-                cleaner, earlier = Cleaner(), ""
-            before = copy.deepcopy(cleaner)
-            settled = earlier + cleaner.feed(chunk.data)
-            text = settled + cleaner.pending
-            if match := await context.store.link.offload(lambda: compiled.search(text)):  # noqa: B023
-                line_end = text.find("\n", max(match.end() - 1, match.start()))
-                line = text[text.rfind("\n", 0, match.start()) + 1 : None if line_end < 0 else line_end]
-                used = _bytes_needed(before, chunk.data, earlier, text[: match.end()])
-                return Match(text=match[0], line=line, groups=list(match.groups()), next_offset=chunk.offset + used)
-            # Cut at a line's start where there is one, so that ^ keeps its meaning.
-            cut = max(len(settled) - _SEARCH_WINDOW // 8, 0)
-            earlier = settled[(settled.find("\n", cut) + 1 or cut) if cut else 0 :]
-    return None
-
-
-def _bytes_needed(cleaner: Cleaner, data: bytes, earlier: str, wanted: str) -> int:
-    """How much of `data` it takes for the text to start with `wanted`."""
-    low, high = 0, len(data)
-    while low < high:
-        middle, trial = (low + high) // 2, copy.deepcopy(cleaner)
-        if (earlier + trial.feed(data[:middle]) + trial.pending).startswith(wanted):
-            high = middle
-        else:
-            low = middle + 1
-    return low
